@@ -1,0 +1,45 @@
+"""What every denoising network shares: intensity scaling and padding."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class VolumeNetwork(nn.Module):
+    """Maps [batch, 1, x, y, z] to the same shape, with f(a x) = a f(x) for any a > 0.
+
+    `forward` is the whole method and is what gets exported. Training and tiled inference call
+    `restore` on pieces of a volume that they have divided by the whole volume's `scale`.
+    A subclass implements `restore_padded` and states two sizes, in voxels along x, y and z:
+    `multiple`, which its input's sides must divide by, and `reach`, how far an output voxel sees.
+    """
+
+    def __init__(self, multiple: tuple[int, int, int], reach: tuple[int, int, int]) -> None:
+        super().__init__()
+        self.multiple = multiple
+        self.reach = reach
+
+    def forward(self, image: Tensor) -> Tensor:
+        scale = self.scale(image)
+        return self.restore(image / scale.clamp_min(1e-30))[:, :1] * scale
+
+    def scale(self, image: Tensor) -> Tensor:
+        """`lowpet_data.body.tissue_level` of each volume, as [batch, 1, 1, 1, 1]."""
+        positive = image.clamp_min(0)
+        return (_mean(positive) / _mean(positive.sqrt()).clamp_min(1e-30)).square()
+
+    def restore(self, scaled: Tensor) -> Tensor:
+        """Denoise a scaled volume of any size. Channel 0 of the result is the image."""
+        x, y, z = scaled.shape[2], scaled.shape[3], scaled.shape[4]
+        mx, my, mz = self.multiple
+        padding = [0, (mz - z % mz) % mz, 0, (my - y % my) % my, 0, (mx - x % mx) % mx]
+        padded = functional.pad(scaled, padding, mode="replicate")
+        return self.restore_padded(padded)[:, :, :x, :y, :z]
+
+    def restore_padded(self, scaled: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+def _mean(image: Tensor) -> Tensor:
+    # One axis at a time: runtimes that add in order lose digits over millions of voxels.
+    return torch.mean(image.mean(4, keepdim=True).mean(3, keepdim=True), 2, keepdim=True)

@@ -1,0 +1,1 @@
+"""PET data: images, list mode, reconstruction, simulation and cohorts. No torch, no MONAI."""

@@ -1,0 +1,59 @@
+"""A cohort in memory: scans, and each low-dose scan paired with its reference."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One row of the table. Paths are absolute."""
+
+    subject: str
+    fraction: float
+    image: Path
+    realization: int = 0
+    counts: float | None = None
+    nested: bool = True
+    mask: Path | None = None
+    lesions: Path | None = None
+    anatomy: Path | None = None
+    noise_free: Path | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A low-dose scan and its subject's full-dose scan."""
+
+    low: Scan
+    full: Scan
+
+    def independent_target(self, low: np.ndarray, full: np.ndarray) -> np.ndarray:
+        """The image of the counts that `low` lacks: (full - f x low) / (1 - f).
+
+        Its noise is independent of the input's, so it does not reward keeping noise.
+        """
+        fraction = self.low.fraction
+        return (full - fraction * low) / (1 - fraction) if self.low.nested else full
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Every subject has one scan at fraction 1, and each of its rows has its mask and the like."""
+
+    table: Path
+    scans: tuple[Scan, ...]
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(dict.fromkeys(scan.subject for scan in self.scans))
+
+    def pairs(self) -> list[Pair]:
+        full = {scan.subject: scan for scan in self.scans if scan.fraction == 1}
+        return [Pair(scan, full[scan.subject]) for scan in self.scans if scan.fraction < 1]
+
+    def subset(self, subjects: Collection[str]) -> Self:
+        return replace(self, scans=tuple(scan for scan in self.scans if scan.subject in subjects))

@@ -1,0 +1,68 @@
+"""An image with its geometry, units and timing.
+
+Arrays are indexed [x, y, z] or [x, y, z, frame] everywhere in lowpet. `affine` takes a voxel index
+to millimetres in RAS+, as in NIfTI.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from lowpet_data.errors import InputError
+
+BQ_PER_ML = "Bq/mL"
+SUV = "SUV"
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A time window, counted from the start of the scan."""
+
+    start_s: float
+    duration_s: float
+
+
+@dataclass(frozen=True)
+class Injection:
+    """What SUV needs. `delay_s` runs from the injection to the time that the voxels refer to."""
+
+    activity_bq: float | None = None
+    half_life_s: float | None = None
+    delay_s: float | None = None
+    weight_kg: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A static or dynamic image.
+
+    `units` is `BQ_PER_ML`, `SUV`, a file's own word, or empty when unknown. `frames` has one entry
+    per frame, or none when unknown. `history` says what lowpet did to the image. `source` is the
+    header that it was read with, which a writer of the same format carries over.
+    """
+
+    data: np.ndarray
+    affine: np.ndarray
+    units: str = ""
+    frames: tuple[Frame, ...] = ()
+    injection: Injection = Injection()
+    history: tuple[str, ...] = ()
+    source: Any = None
+
+    def __post_init__(self) -> None:
+        if self.data.ndim not in (3, 4):
+            raise InputError(f"expected an image of 3 or 4 dimensions, found {self.data.shape}")
+
+    @property
+    def spacing_mm(self) -> tuple[float, float, float]:
+        x, y, z = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
+        return x, y, z
+
+    @property
+    def frame_count(self) -> int:
+        return self.data.shape[3] if self.data.ndim == 4 else 1
+
+    def derived(self, data: np.ndarray, step: str) -> Self:
+        """The same scan with new voxels, and `step` added to its history."""
+        return replace(self, data=data, history=(*self.history, step))
