@@ -1,0 +1,119 @@
+"""Headers of `key := value` lines, as Interfile images and Siemens list mode have them.
+
+Letter case, spaces, underscores and the marks `!` and `%` do not count in a key.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from lowpet_data.errors import InputError
+from lowpet_data.numbers import parse_number
+
+MAX_HEADER_BYTES = 1 << 24
+
+
+def is_interfile(path: Path) -> bool:
+    """Whether `path` is a file that opens with the Interfile mark."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.search(rb"(?i)interfile\s*:=", file.read(1024)) is not None
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A header's lines, and its values by key. An empty value counts as missing."""
+
+    path: Path
+    lines: tuple[str, ...]
+    values: Mapping[str, str]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Where a key is repeated, the first value holds."""
+        with path.open("rb") as file:
+            text = file.read(MAX_HEADER_BYTES).decode("utf-8-sig", "surrogateescape")
+        lines: list[str] = []
+        values: dict[str, str] = {}
+        for line in re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text):
+            lines.append(line)
+            key, _, value = line.partition(":=")
+            if value := _without_comment(value):
+                values.setdefault(_plain(key), value)
+            if _plain(key) == "endofinterfile":  # voxels may follow in the same file
+                break
+        return cls(path, tuple(lines), values)
+
+    def __contains__(self, key: str) -> bool:
+        return _plain(key) in self.values
+
+    def text(self, key: str, default: str | None = None) -> str:
+        """With no default, the key is required. So it is for `number` and `integer`."""
+        value = self.values.get(_plain(key), default)
+        if value is None:
+            raise InputError(f"{self.path} has no '{key}': add it to the header")
+        return value
+
+    def number(self, key: str, default: float | None = None) -> float:
+        if default is not None and key not in self:
+            return default
+        text = self.text(key)
+        try:
+            number = parse_number(text.strip("{}"))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(f"{self.path}: '{key}' should be a number, not {text[:40]!r}")
+        return number
+
+    def integer(self, key: str, default: int | None = None) -> int:
+        number = self.number(key, default)
+        if number != int(number):
+            raise InputError(f"{self.path}: '{key}' should be a whole number, not {number}")
+        return int(number)
+
+    def positive(self, key: str) -> float | None:
+        """The number, or None where it is missing or zero, as headers say "unknown"."""
+        number = self.number(key, 0)
+        return number if number > 0 else None
+
+    def write_changed(self, path: Path, changes: Mapping[str, object]) -> None:
+        """Write this header with new values. Every other line stays as it was."""
+        changed = {_plain(key): value for key, value in changes.items()}
+        newline = "\r\n" if self.lines[0].endswith("\r\n") else "\n"
+        lines, ending, seen = [], [], set()
+        for line in self.lines:
+            key = line.partition(":=")[0]
+            seen.add(_plain(key))
+            if _plain(key) in changed:
+                line = _line(key, changed[_plain(key)])
+            (ending if _plain(key) == "endofinterfile" else lines).append(line.rstrip("\r\n"))
+        added = [_line(key, value) for key, value in changes.items() if _plain(key) not in seen]
+        _write(path, [*lines, *added, *ending], newline)
+
+
+def write_keys(path: Path, values: Mapping[str, object]) -> None:
+    """Write a new header, leaving out the keys whose value is None."""
+    _write(path, [_line(key, value) for key, value in values.items() if value is not None], "\n")
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[\s_!%]", "", key).lower()
+
+
+def _without_comment(value: str) -> str:
+    return re.split(r"(?:^|\s);", value, maxsplit=1)[0].strip()
+
+
+def _line(key: str, value: object) -> str:
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    # A line break in a user's text must not start a key of its own.
+    return f"{key}:={' '.join(text.splitlines())}"
+
+
+def _write(path: Path, lines: list[str], newline: str) -> None:
+    path.write_bytes("".join(line + newline for line in lines).encode("utf-8", "surrogateescape"))
