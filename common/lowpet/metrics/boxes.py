@@ -1,0 +1,21 @@
+"""Boxes of voxels, so that work is done only where the body or a lesion is."""
+
+import numpy as np
+
+Box = tuple[slice, ...]
+
+
+def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
+    """The smallest box around a non-empty 3D mask, grown by `margin` voxels."""
+    in_plane = mask.any(axis=2)
+    profiles = in_plane.any(axis=1), in_plane.any(axis=0), mask.any(axis=(0, 1))
+    tight = tuple(slice(*(np.flatnonzero(profile)[[0, -1]] + [0, 1])) for profile in profiles)
+    return grown(tight, margin, mask.shape)
+
+
+def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
+    """`box` with `margin` more voxels on every side, as far as the image goes."""
+    return tuple(
+        slice(max(side.start - margin, 0), min(side.stop + margin, size))
+        for side, size in zip(box, shape, strict=True)
+    )

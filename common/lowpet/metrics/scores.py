@@ -1,0 +1,77 @@
+"""NRMSE, PSNR, SSIM and NCC inside a mask, as Amirrashedi et al. 2021 define them."""
+
+import math
+
+import numpy as np
+
+from lowpet.metrics.boxes import bounding_box
+from lowpet.metrics.ssim import REACH, mean_ssim
+from lowpet_data.body import body_mask
+from lowpet_data.errors import InputError
+
+HIGHER_IS_BETTER = {"nrmse": False, "psnr": True, "ssim": True, "ncc": True}
+
+
+def score(
+    image: np.ndarray, reference: np.ndarray, mask: np.ndarray | None = None
+) -> dict[str, float]:
+    """Score a 3D image against its reference inside `mask`, by default the reference's body.
+
+    nrmse: the RMS error over the reference's RMS.
+    psnr: 20 log10(peak / RMS error) in dB, the peak being the reference's maximum in the mask.
+    ssim: the mean of the local structural similarity, with that peak as the range.
+    ncc: Pearson's correlation; NaN if either image is constant.
+    """
+    image, reference, mask = _cropped(image, reference, mask)
+    values, truth = _inside(image, reference, mask)
+    peak = float(truth.max())
+    error = _rms(values - truth)
+    return {
+        "nrmse": error / _rms(truth),
+        "psnr": 20 * math.log10(peak / error) if error else math.inf,
+        "ssim": mean_ssim(image, reference, mask, peak),
+        "ncc": _correlation(values, truth),
+    }
+
+
+def nrmse(image: np.ndarray, reference: np.ndarray, mask: np.ndarray | None = None) -> float:
+    """`score`'s NRMSE alone."""
+    values, truth = _inside(*_cropped(image, reference, mask))
+    return _rms(values - truth) / _rms(truth)
+
+
+def _cropped(
+    image: np.ndarray, reference: np.ndarray, mask: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    shapes = [array.shape for array in (image, reference, mask) if array is not None]
+    if len(set(shapes)) > 1 or reference.ndim != 3:
+        raise InputError(f"expected 3D arrays of one shape, found {', '.join(map(str, shapes))}")
+    mask = body_mask(reference) if mask is None else mask.astype(bool, copy=False)
+    if not mask.any():
+        raise InputError("there is nothing to score: the mask or the reference is empty")
+    if reference.flags.f_contiguous:
+        # No score depends on the axis order, so follow the memory's.
+        image, reference, mask = image.T, reference.T, mask.T
+    box = bounding_box(mask, REACH)
+    return image[box], reference[box], np.ascontiguousarray(mask[box])
+
+
+def _inside(
+    image: np.ndarray, reference: np.ndarray, mask: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    values, truth = image[mask].astype(np.float64), reference[mask].astype(np.float64)
+    if not truth.max() > 0:
+        raise InputError("there is nothing to score: the reference has no activity in the mask")
+    return values, truth
+
+
+def _rms(values: np.ndarray) -> float:
+    # einsum, unlike BLAS, adds in an order that does not depend on the number of threads.
+    return math.sqrt(np.einsum("i,i", values, values) / values.size)
+
+
+def _correlation(values: np.ndarray, truth: np.ndarray) -> float:
+    if np.ptp(values) == 0 or np.ptp(truth) == 0:
+        return math.nan
+    values, truth = values - values.mean(), truth - truth.mean()
+    return float(np.einsum("i,i", values, truth)) / values.size / (_rms(values) * _rms(truth))
