@@ -1,0 +1,147 @@
+"""The two sparse factors of the system matrix.
+
+A line of response is cut into short pieces, its stations, by the fraction t of the way from its
+first crystal to its second. The transaxial factor integrates every slice over each piece. At a
+given t, a ring pair is at the same z on every line, so one axial factor then serves all lines.
+Stations are close enough for the steepest line to climb half a ring between two of them.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from lowpet_data.projection.grid import Grid
+from lowpet_data.projection.threads import in_threads
+from lowpet_data.scanners import Scanner
+
+JOSEPH_HALF_WIDTH = 0.7  # in voxels: a ray this wide blurs as much as linear interpolation
+
+
+@dataclass(frozen=True)
+class Stations:
+    """`count` values of t, `step` apart and centred on 1/2."""
+
+    count: int
+    step: float
+
+    @classmethod
+    def across(cls, scanner: Scanner, grid: Grid) -> "Stations":
+        first, second = scanner.crystal_xy_mm[scanner.line_crystals]
+        length = np.linalg.norm(second - first, axis=-1)
+        nearest = np.sum(first * (first - second), axis=-1) / length**2
+        corner = np.linalg.norm(np.multiply(grid.shape, grid.voxel_mm)[:2]) / 2
+        radius = min(scanner.field_of_view_mm / 2, float(corner))
+        half_chord = np.sqrt(np.maximum(radius**2 - scanner.line_offset_mm**2, 0))
+        reach = min(0.5, np.max(np.abs(nearest - 0.5) + half_chord / length))
+        climb = np.ptp(scanner.ring_z_mm[scanner.ring_pairs], axis=0).max()
+        step = float(scanner.ring_pitch_mm / 2 / climb)
+        return cls(2 * round(reach / step) + 1, step)
+
+    @property
+    def fractions(self) -> np.ndarray:
+        return 0.5 + (np.arange(self.count) - self.count // 2) * self.step
+
+
+@lru_cache(maxsize=3)
+def transaxial_matrices(scanner: Scanner, grid: Grid) -> list[tuple[np.ndarray, ...]]:
+    """For each view, the compressed rows [(station, radial), (x, y)], in millimetres."""
+    stations = Stations.across(scanner, grid)
+    x, y, _ = grid.axes_mm
+    inside = grid.within(scanner.field_of_view_mm)
+    voxel_mm = np.array(grid.voxel_mm[:2], float)
+    ends = (scanner.crystal_xy_mm[scanner.line_crystals] - (x[0], y[0])) / voxel_mm
+    half_width_mm = scanner.crystal_pitch_mm / 2
+
+    def trace(views: np.ndarray) -> dict[int, tuple[np.ndarray, ...]]:
+        widest = 2 * max(half_width_mm * np.hypot(*1 / voxel_mm), JOSEPH_HALF_WIDTH) + 3
+        room = scanner.radial_bins * max(inside.shape) * int(widest)
+        indices, weights = np.empty(room, np.uint32), np.empty(room, np.float32)
+        traced = {}
+        for view in views:
+            starts = np.zeros(stations.count * scanner.radial_bins + 1, np.int32)
+            _trace_view(
+                ends[0, view], ends[1, view], voxel_mm, half_width_mm, inside, stations.step,
+                starts, indices, weights,
+            )  # fmt: skip
+            traced[view] = starts, indices[: starts[-1]].copy(), weights[: starts[-1]].copy()
+        return traced
+
+    parts = in_threads(trace, np.arange(scanner.views))
+    return [rows for part in parts for rows in part.values()]
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _trace_view(
+    first: np.ndarray,
+    second: np.ndarray,
+    voxel_mm: np.ndarray,
+    half_width_mm: float,
+    inside: np.ndarray,
+    station_step: float,
+    starts: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Joseph's method, one step per voxel along the main axis, with a ray of finite width.
+
+    The ray has a crystal pair's triangular profile. Neighbouring rays then add up to a flat beam,
+    so voxels finer than the rays' spacing show no rings.
+    """
+    lines = len(first)
+    stations = (len(starts) - 1) // lines
+    count = 0
+    for row in range(stations * lines):
+        station, line = row // lines, row % lines
+        run = second[line, 0] - first[line, 0], second[line, 1] - first[line, 1]
+        main = 0 if abs(run[0]) >= abs(run[1]) else 1
+        side = 1 - main
+        step_mm = np.hypot(run[0] * voxel_mm[0], run[1] * voxel_mm[1]) / abs(run[main])
+        half_width = max(half_width_mm * step_mm / (voxel_mm[0] * voxel_mm[1]), JOSEPH_HALF_WIDTH)
+        middle, slope = first[line, main] + run[main] / 2, run[side] / run[main]
+        # Both neighbours compute a border from the same whole number, so no step is lost.
+        near = int(np.ceil(middle + (2 * station - stations) * (station_step * run[main] / 2)))
+        far = int(np.ceil(middle + (2 * station + 2 - stations) * (station_step * run[main] / 2)))
+        for along in range(max(min(near, far), 0), min(max(near, far), inside.shape[main])):
+            centre = first[line, side] + (along - first[line, main]) * slope
+            low = max(int(np.floor(centre - half_width + 0.5)), 0)
+            high = min(int(np.floor(centre + half_width + 0.5)) + 1, inside.shape[side])
+            below = _triangle_share((low - 0.5 - centre) / half_width)
+            for across in range(low, high):
+                share = _triangle_share((across + 0.5 - centre) / half_width)
+                x, y = (along, across) if main == 0 else (across, along)
+                if inside[x, y] and share > below:
+                    indices[count] = x * inside.shape[1] + y
+                    weights[count] = (share - below) * step_mm
+                    count += 1
+                below = share
+        starts[row + 1] = count
+
+
+@njit(cache=True, inline="always")
+def _triangle_share(edge: float) -> float:
+    """The area below `edge` of the unit triangle on [-1, 1], less a half."""
+    edge = min(max(edge, -1.0), 1.0)
+    return edge - edge * abs(edge) / 2
+
+
+def axial_matrix(
+    scanner: Scanner, stations: Stations, first_z_mm: float, slice_mm: float, slices: int, row: int
+) -> sparse.csr_array:
+    """[plane, station * row + slice]: the share of each slice in a plane's lines at a station.
+
+    A line is half a ring thick, or one slice if that is more, which is linear interpolation.
+    """
+    first, second = scanner.ring_z_mm[scanner.ring_pairs][..., None, None]
+    centre = (first + (second - first) * stations.fractions[:, None] - first_z_mm) / slice_mm
+    width = max(scanner.ring_pitch_mm / 2 / slice_mm, 1)
+    touched = np.floor(centre - width / 2 + 0.5) + np.arange(np.ceil(width - 1e-6) + 1)
+    top = np.minimum(touched + 0.5, centre + width / 2)
+    shares = (top - np.maximum(touched - 0.5, centre - width / 2)) / width
+    kept = (shares > 1e-6) & (touched >= 0) & (touched < slices)
+    pair, station, _ = np.nonzero(kept)
+    entries = shares[kept], (pair, station * row + touched[kept].astype(int))
+    by_pair = sparse.csr_array(entries, shape=(len(first), stations.count * row))
+    return (scanner.plane_mean @ by_pair).sorted_indices()

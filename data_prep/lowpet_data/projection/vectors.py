@@ -1,0 +1,121 @@
+"""Sparse matrix times dense matrix, with the dense row held in vector registers.
+
+Numba's own loops load and store the sum once per term, which is several times slower. LLVM splits
+these wide vectors to suit AVX2, AVX-512 or NEON. Dense rows are a multiple of `LANES` long.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+
+
+def padded(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def _row_operation(width: int, *, gather: bool) -> Any:
+    """An intrinsic over `width` columns and the entries `start` to `stop` of one sparse row.
+
+    Gather: one[at] = sum(weight * many[index]). Scatter: many[index] += weight * one[at].
+    """
+    vector = ir.VectorType(ir.FloatType(), width)
+    spread = ir.Constant(ir.VectorType(ir.IntType(32), width), None)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        one, many, indices, weights = (
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in zip(signature.args[:4], values[:4], strict=True)
+        )
+        at, column, stride, start, stop = values[4:]
+
+        def vector_at(data: Any, offset: Any) -> Any:
+            return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+        first = ir.Constant(vector, None) if gather else builder.load(vector_at(one, at), align=4)
+        held = cgutils.alloca_once_value(builder, first)
+        with cgutils.for_range(builder, stop, start=start) as loop:
+            index = builder.zext(builder.load(builder.gep(indices, [loop.index])), stride.type)
+            other = vector_at(many, builder.add(builder.mul(index, stride), column))
+            scalar = builder.load(builder.gep(weights, [loop.index]))
+            weight = builder.insert_element(ir.Constant(vector, None), scalar, ir.IntType(32)(0))
+            weight = builder.shuffle_vector(weight, weight, spread)
+            source, target = (other, held) if gather else (held, other)
+            term = builder.fmul(weight, builder.load(source, align=4), flags=["contract"])
+            total = builder.fadd(builder.load(target, align=4), term, flags=["contract"])
+            builder.store(total, target, align=4)
+        if gather:
+            builder.store(builder.load(held), vector_at(one, at), align=4)
+
+    @intrinsic
+    def operation(  # type: ignore[no-untyped-def]
+        typing,
+        one,
+        many,
+        indices,
+        weights,
+        at,
+        column,
+        stride,
+        start,
+        stop,  # noqa: ANN001
+    ) -> Any:
+        return types.void(one, many, indices, weights, *[types.intp] * 5), emit
+
+    return operation
+
+
+_gather_16, _gather_32, _gather_48 = (_row_operation(w, gather=True) for w in (16, 32, 48))
+_scatter_16, _scatter_48 = (_row_operation(w, gather=False) for w in (16, 48))
+
+
+@njit(cache=True, nogil=True)
+def multiply(
+    starts: np.ndarray, indices: np.ndarray, weights: np.ndarray, dense: np.ndarray, out: np.ndarray
+) -> None:
+    """out = matrix @ dense, for the compressed sparse rows that `starts` marks."""
+    width = dense.shape[1]
+    for row in range(len(starts) - 1):
+        start, stop, column = starts[row], starts[row + 1], 0
+        while column < width:
+            at = row * width + column
+            if width - column >= 48 and width - column != 64:
+                _gather_48(out, dense, indices, weights, at, column, width, start, stop)
+                column += 48
+            elif width - column >= 32:
+                _gather_32(out, dense, indices, weights, at, column, width, start, stop)
+                column += 32
+            else:
+                _gather_16(out, dense, indices, weights, at, column, width, start, stop)
+                column += 16
+
+
+@njit(cache=True, nogil=True)
+def add_transposed(
+    starts: np.ndarray, indices: np.ndarray, weights: np.ndarray, dense: np.ndarray, out: np.ndarray
+) -> None:
+    """out += matrix.T @ dense."""
+    width = dense.shape[1]
+    for row in range(len(starts) - 1):
+        start, stop, column = starts[row], starts[row + 1], 0
+        while column < width:
+            at = row * width + column
+            if width - column >= 48:
+                _scatter_48(dense, out, indices, weights, at, column, width, start, stop)
+                column += 48
+            else:
+                _scatter_16(dense, out, indices, weights, at, column, width, start, stop)
+                column += 16
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Float32 zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + LANES, np.float32)
+    skip = -memory.ctypes.data // memory.itemsize % LANES
+    return memory[skip : skip + size].reshape(shape)

@@ -1,0 +1,92 @@
+"""How to reconstruct, and what to correct for."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lowpet_data.errors import InputError
+from lowpet_data.volume import Volume
+
+DEFAULT_ITERATIONS = {"osem": 5, "bsrem": 25}
+MAX_ITERATIONS = 10_000
+MAX_FWHM_MM = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`voxel_mm` and `field_of_view_mm` default to the scanner's.
+
+    `beta` and `gamma` are BSREM's: the prior's weight, as a share of the typical sensitivity, and
+    how much it spares edges.
+    """
+
+    algorithm: Literal["osem", "bsrem"] = "osem"
+    iterations: int | None = None
+    subsets: int = 8
+    voxel_mm: tuple[float, float, float] | None = None
+    field_of_view_mm: float | None = None
+    psf_fwhm_mm: float = 0.0
+    filter_fwhm_mm: float = 0.0
+    beta: float = 0.02
+    gamma: float = 2.0
+
+    def __post_init__(self) -> None:
+        rules = {
+            "the algorithm must be osem or bsrem": self.algorithm in DEFAULT_ITERATIONS,
+            f"iterations must be from 1 to {MAX_ITERATIONS}": self.iterations is None
+            or 1 <= self.iterations <= MAX_ITERATIONS,
+            "subsets must be 1 or more": self.subsets >= 1,
+            "a voxel's size must be three numbers above 0": self.voxel_mm is None
+            or (len(self.voxel_mm) == 3 and all(0 < size < math.inf for size in self.voxel_mm)),
+            "the field of view must be above 0": self.field_of_view_mm is None
+            or self.field_of_view_mm > 0,
+            f"a FWHM must be from 0 to {MAX_FWHM_MM} mm": all(
+                0 <= width <= MAX_FWHM_MM for width in (self.psf_fwhm_mm, self.filter_fwhm_mm)
+            ),
+            "beta and gamma must be from 0 to 100, and a vendor's beta is on another scale": all(
+                0 <= value <= 100 for value in (self.beta, self.gamma)
+            ),
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise InputError(rule)
+
+    @property
+    def iteration_count(self) -> int:
+        return self.iterations or DEFAULT_ITERATIONS[self.algorithm]
+
+    def __str__(self) -> str:
+        parts = [
+            f"{self.algorithm.upper()}, {self.iteration_count} iterations x {self.subsets} subsets"
+        ]
+        if self.algorithm == "bsrem":
+            parts.append(f"beta {self.beta:g}, gamma {self.gamma:g}")
+        if self.psf_fwhm_mm:
+            parts.append(f"resolution model {self.psf_fwhm_mm:g} mm")
+        if self.filter_fwhm_mm:
+            parts.append(f"post-filter {self.filter_fwhm_mm:g} mm")
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Corrections:
+    """What was supplied beside the scan, and switches for what the scan alone can give.
+
+    `efficiencies` is [ring, crystal], with a mean of 1. `mu_map` is in 1/mm, in the image's world
+    coordinates; without it the body is segmented. `calibration` is in Bq/mL for each count per
+    second, per crystal pair and per millimetre of its line.
+    """
+
+    efficiencies: np.ndarray | None = None
+    mu_map: Volume | None = None
+    calibration: float | None = None
+    attenuation: bool = True
+    scatter: bool = True
+    randoms: bool = True
+    decay: bool = True
+
+    def __post_init__(self) -> None:
+        if self.calibration is not None and not 1e-12 < self.calibration < 1e20:
+            raise InputError(f"the calibration must be from 1e-12 to 1e20, not {self.calibration}")

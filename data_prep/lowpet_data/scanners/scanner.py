@@ -1,0 +1,160 @@
+"""A scanner's crystals, and how their pairs are laid out in a sinogram.
+
+Sinograms are indexed [view, plane, radial]. Views and radial bins are interleaved, and planes are
+grouped by segment (0, -1, +1, ...), as on Siemens scanners. Positions are in millimetres.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from lowpet_data.errors import InputError
+
+MAX_SINOGRAM_BINS = 2**30  # as many as a PETLINK address can name
+
+
+@dataclass(frozen=True, eq=False)
+class Scanner:
+    """Identical rings of crystals, of any convex outline, at any positions along z.
+
+    `crystal_xy_mm` goes once around a ring. `live` is [ring, crystal], false for gaps. `span` is
+    the axial compression: how many ring differences share a segment. `voxel_mm` is the default.
+    """
+
+    name: str
+    crystal_xy_mm: np.ndarray
+    ring_z_mm: np.ndarray
+    live: np.ndarray
+    radial_bins: int
+    max_ring_difference: int
+    span: int
+    field_of_view_mm: float
+    fwhm_mm: float
+    voxel_mm: tuple[float, float, float]
+
+    def __post_init__(self) -> None:
+        rules = {
+            "an even number of crystals per ring, 8 or more": self.crystals % 2 == 0
+            and self.crystals >= 8,
+            "two or more rings, each at its own z": 2 <= self.rings == len(set(self.ring_z_mm)),
+            "fewer radial bins than crystals per ring": 1 < self.radial_bins < self.crystals,
+            "a maximum ring difference below its number of rings": 0
+            < self.max_ring_difference
+            < self.rings,
+            "an odd span": self.span > 0 and self.span % 2 == 1,
+            "a field of view inside its ring": 0 < self.field_of_view_mm < 2 * self.radius_mm,
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise InputError(f"the scanner '{self.name}' needs {rule}")
+        if np.prod(self.sinogram_shape, dtype=float) > MAX_SINOGRAM_BINS:
+            raise InputError(
+                f"the scanner '{self.name}' has a sinogram of {self.sinogram_shape} bins, over the "
+                "limit of 2^30: give it a larger span"
+            )
+
+    @property
+    def rings(self) -> int:
+        return len(self.ring_z_mm)
+
+    @property
+    def crystals(self) -> int:
+        return len(self.crystal_xy_mm)
+
+    @property
+    def views(self) -> int:
+        return self.crystals // 2
+
+    @property
+    def planes(self) -> int:
+        return sum(self.segment_table)
+
+    @property
+    def sinogram_shape(self) -> tuple[int, int, int]:
+        return self.views, self.planes, self.radial_bins
+
+    @property
+    def radius_mm(self) -> float:
+        return float(np.linalg.norm(self.crystal_xy_mm, axis=1).mean())
+
+    @property
+    def crystal_pitch_mm(self) -> float:
+        return 2 * np.pi * self.radius_mm / self.crystals
+
+    @property
+    def ring_pitch_mm(self) -> float:
+        return float(np.median(np.abs(np.diff(self.ring_z_mm))))
+
+    @property
+    def axial_length_mm(self) -> float:
+        return float(np.ptp(self.ring_z_mm)) + self.ring_pitch_mm
+
+    @cached_property
+    def line_crystals(self) -> np.ndarray:
+        """[2, view, radial]: the first and the second crystal of each transaxial line."""
+        view, radial = np.ogrid[: self.views, : self.radial_bins]
+        offset = radial - self.radial_bins // 2
+        ends = [view + offset // 2, view - (offset + 1) // 2 + self.views]
+        return np.stack(ends) % self.crystals
+
+    @cached_property
+    def line_offset_mm(self) -> np.ndarray:
+        """[view, radial]: each line's signed distance from the axis."""
+        first, second = self.crystal_xy_mm[self.line_crystals]
+        area = first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]
+        return area / np.linalg.norm(second - first, axis=-1)
+
+    @cached_property
+    def segment_table(self) -> tuple[int, ...]:
+        """The number of planes in each segment."""
+        sizes = []
+        for segment in range((self.max_ring_difference + self.span // 2) // self.span + 1):
+            shortest = self.rings - max(0, segment * self.span - self.span // 2)
+            sizes += [shortest if self.span == 1 else 2 * shortest - 1] * (2 if segment else 1)
+        return tuple(sizes)
+
+    @cached_property
+    def plane_of_rings(self) -> np.ndarray:
+        """[first crystal's ring, second crystal's ring]: the plane, or -1 if there is none."""
+        first, second = np.ogrid[: self.rings, : self.rings]
+        distance = np.abs(second - first)
+        segment = (np.minimum(distance, self.max_ring_difference) + self.span // 2) // self.span
+        order = 2 * segment - ((second < first) & (segment > 0))
+        within = first + second - np.maximum(0, segment * self.span - self.span // 2)
+        starts = np.cumsum((0, *self.segment_table))
+        plane = starts[order] + (within // 2 if self.span == 1 else within)
+        return np.where(distance <= self.max_ring_difference, plane, -1)
+
+    @cached_property
+    def ring_pairs(self) -> np.ndarray:
+        """[2, pair]: the rings that are in coincidence."""
+        return np.array(np.nonzero(self.plane_of_rings >= 0))
+
+    @cached_property
+    def plane_sum(self) -> sparse.csr_array:
+        """[plane, pair]: adds up the ring pairs of each plane."""
+        planes = self.plane_of_rings[tuple(self.ring_pairs)]
+        entries = np.ones(len(planes), np.float32), (planes, np.arange(len(planes)))
+        return sparse.csr_array(entries, shape=(self.planes, len(planes)))
+
+    @cached_property
+    def plane_mean(self) -> sparse.csr_array:
+        """[plane, pair]: averages over the ring pairs of each plane."""
+        return sparse.diags_array(1 / np.maximum(self.plane_sum.sum(axis=1), 1)) @ self.plane_sum
+
+    @cached_property
+    def plane_z_mm(self) -> np.ndarray:
+        """[plane]: where its lines' midpoints are."""
+        return self.plane_mean @ self.ring_z_mm[self.ring_pairs].mean(axis=0)
+
+    def efficiency_sinogram(self, efficiencies: np.ndarray | None = None) -> np.ndarray:
+        """The product of two [ring, crystal] efficiencies, summed over each bin's crystal pairs."""
+        each = (self.live * (1 if efficiencies is None else efficiencies)).astype(np.float32)
+        first_ring, second_ring = self.ring_pairs
+        sinogram = np.empty(self.sinogram_shape, np.float32)
+        for view, (first, second) in enumerate(zip(*self.line_crystals, strict=True)):
+            products = each.take(first, 1)[first_ring] * each.take(second, 1)[second_ring]
+            sinogram[view] = self.plane_sum @ products
+        return sinogram
