@@ -1,0 +1,75 @@
+"""What a list-mode file says about its scan, whatever the format."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Self
+
+import numpy as np
+
+from lowpet_data.volume import Injection
+
+
+@dataclass(frozen=True)
+class Binning:
+    """The sinogram that PETLINK's bin addresses point into.
+
+    address = ((tof x sinograms + sinogram) x views + view) x bins + bin
+    """
+
+    bins: int
+    views: int
+    rings: int
+    max_ring_difference: int
+    span: int = 1
+    tof_bins: int = 1
+
+    @property
+    def segment_table(self) -> list[int]:
+        """Planes per segment, direct segment first. Real headers can give another span's table."""
+        planes_per_ring = 1 if self.span == 1 else 2
+        direct = planes_per_ring * (self.rings - 1) + 1
+        nearest = range(self.span // 2 + 1, self.max_ring_difference + 1, self.span)
+        return [direct, *(direct - planes_per_ring * gap for gap in nearest for _ in "+-")]
+
+    @property
+    def sinograms(self) -> int:
+        return sum(self.segment_table)
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """One bed position's scan.
+
+    `fraction` is the share of the events that decimation has kept, so an image is divided by it.
+    `injection` is the full dose's, with its delay counted to `started`.
+    """
+
+    duration_s: float
+    fraction: float = 1.0
+    injection: Injection = Injection()
+    started: datetime | None = None
+    branching: float | None = None
+    bed_position_mm: float = 0.0
+    scanner: str = ""
+    binning: Binning | None = None
+
+    def window(self, start_s: float, duration_s: float) -> Self:
+        """The shorter scan that begins `start_s` into this one."""
+        delay_s = self.injection.delay_s
+        return replace(
+            self,
+            duration_s=duration_s,
+            started=self.started and self.started + timedelta(seconds=start_s),
+            injection=replace(
+                self.injection, delay_s=None if delay_s is None else delay_s + start_s
+            ),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class CrystalPairs:
+    """Events of a format that names crystals. `crystals` is [event, side, part of the name]."""
+
+    index: np.ndarray
+    delayed: np.ndarray
+    crystals: np.ndarray

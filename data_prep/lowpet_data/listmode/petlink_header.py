@@ -1,0 +1,148 @@
+"""The Interfile-style header of a PETLINK stream."""
+
+import re
+from datetime import datetime, timedelta
+
+from lowpet_data.errors import InputError
+from lowpet_data.interfile_keys import Keys
+from lowpet_data.listmode.acquisition import Acquisition, Binning
+from lowpet_data.volume import Injection
+
+DATA_FILE = "name of data file"
+OFFSET = "!data offset in bytes"
+WORD_BITS = "%LM event and tag words format (bits)"
+WORD_COUNT = "%total listmode word counts"
+ACTIVITY = "tracer activity at time of injection (Bq)"
+DURATION = "image duration (sec)"
+FRACTION = "%lowpet fraction of events"
+_HALF_LIFE = "isotope gamma halflife (sec)"
+_BRANCHING = "isotope branching factor"
+_WEIGHT = "patient weight (kg)"
+_BED = "start horizontal bed position (mm)"
+_SCANNER = "!originating system"
+_STUDY, _INJECTION = "%study", "%tracer injection"
+_DATE, _TIME = "{} date (yyyy:mm:dd)", "{} time (hh:mm:ss GMT+00:00)"
+_BINNING = {
+    "bins": "%number of projections",
+    "views": "%number of views",
+    "rings": "number of rings",
+    "max_ring_difference": "%maximum ring difference",
+    "span": "%axial compression",
+    "tof_bins": "%number of TOF time bins",
+}
+MAX_BINNING = 4096
+MAX_DURATION_S = (1 << 29) / 1000  # as far as a time tag can count
+
+
+def is_petlink(keys: Keys) -> bool:
+    in_name_space = "petlink" in keys.text("%SMS-MI header name space", "").lower()
+    return in_name_space or WORD_BITS in keys or WORD_COUNT in keys
+
+
+def read_acquisition(keys: Keys, duration_s: float) -> Acquisition:
+    fraction = keys.number(FRACTION, 1)
+    if not 0 < fraction <= 1:
+        raise InputError(f"{keys.path}: '{FRACTION}' should be above 0 and at most 1")
+    if duration_s > MAX_DURATION_S:
+        raise InputError(f"{keys.path}: '{DURATION}' is past PETLINK's {MAX_DURATION_S:.0f} s")
+    started, injected = _read_moment(keys, _STUDY), _read_moment(keys, _INJECTION)
+    activity_bq = keys.positive(ACTIVITY)
+    return Acquisition(
+        duration_s=duration_s,
+        fraction=fraction,
+        injection=Injection(
+            activity_bq=activity_bq and activity_bq / fraction,
+            half_life_s=keys.positive(_HALF_LIFE),
+            delay_s=(started - injected).total_seconds() if started and injected else None,
+            weight_kg=keys.positive(_WEIGHT),
+        ),
+        started=started,
+        branching=keys.positive(_BRANCHING),
+        bed_position_mm=keys.number(_BED, 0),
+        scanner=keys.text(_SCANNER, ""),
+        binning=_read_binning(keys),
+    )
+
+
+def new_header(acquisition: Acquisition, data_name: str, words: int) -> dict[str, object]:
+    injection = acquisition.injection
+    started = acquisition.started or datetime(2000, 1, 1, 12)
+    values: dict[str, object] = {
+        "!INTERFILE": "",
+        _SCANNER: acquisition.scanner,
+        "%SMS-MI header name space": "PETLINK bin address",
+        "%SMS-MI version number": "3.4",
+        OFFSET: 0,
+        DATA_FILE: data_name,
+        "!type of data": "PET",
+        **_moment_keys(_STUDY, started),
+        _HALF_LIFE: injection.half_life_s,
+        _BRANCHING: acquisition.branching,
+        ACTIVITY: injection.activity_bq and injection.activity_bq * acquisition.fraction,
+        _WEIGHT: injection.weight_kg,
+        "PET data type": "Emission",
+        "data format": "CoincidenceList",
+        _BED: acquisition.bed_position_mm,
+        DURATION: acquisition.duration_s,
+        WORD_COUNT: words,
+        WORD_BITS: 32,
+        FRACTION: acquisition.fraction,
+    }
+    if injection.delay_s is not None:
+        values |= _moment_keys(_INJECTION, started - timedelta(seconds=injection.delay_s))
+    if binning := acquisition.binning:
+        values |= {key: getattr(binning, field) for field, key in _BINNING.items()}
+        values["%number of segments"] = len(binning.segment_table)
+        values["%segment table"] = "{" + ", ".join(map(str, binning.segment_table)) + "}"
+    return values
+
+
+def changed_keys(keys: Keys, acquisition: Acquisition) -> dict[str, object]:
+    """The values that decimation changes. The activity is scaled, so that any SUV stays right."""
+    changes: dict[str, object] = {DURATION: acquisition.duration_s, FRACTION: acquisition.fraction}
+    if activity_bq := acquisition.injection.activity_bq:
+        changes[ACTIVITY] = activity_bq * acquisition.fraction
+    if acquisition.started and acquisition.started != _read_moment(keys, _STUDY):
+        changes |= _moment_keys(_STUDY, acquisition.started)
+    return changes
+
+
+def _read_binning(keys: Keys) -> Binning | None:
+    if not all(_BINNING[field] in keys for field in ("bins", "views", "rings")):
+        return None
+    rings = keys.integer(_BINNING["rings"])
+    defaults = {"max_ring_difference": rings - 1, "span": 1, "tof_bins": 1}
+    sizes = {field: keys.integer(key, defaults.get(field)) for field, key in _BINNING.items()}
+    for field, size in sizes.items():
+        low, high = (0, rings - 1) if field == "max_ring_difference" else (1, MAX_BINNING)
+        if not low <= size <= high:
+            raise InputError(
+                f"{keys.path}: '{_BINNING[field]}' should be from {low} to {high}, not {size}"
+            )
+    return Binning(**sizes)
+
+
+def _read_moment(keys: Keys, event: str) -> datetime | None:
+    date, time = keys.text(_DATE.format(event), ""), keys.text(_TIME.format(event), "")
+    if not re.search("[1-9]", date) or not time:  # zeros mean unknown
+        return None
+    found = re.fullmatch(
+        r"([12]\d{3})\D(\d\d?)\D(\d\d?) (\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?", f"{date} {time}"
+    )
+    try:
+        year, month, day, hour, minute, second = found.groups("0") if found else ()
+        moment = datetime(int(year), int(month), int(day), int(hour), int(minute))
+    except ValueError:
+        raise InputError(
+            f"{keys.path}: write the {event[1:]} date and time as yyyy:mm:dd and hh:mm:ss, "
+            f"not {date[:20]!r} and {time[:20]!r}"
+        ) from None
+    return moment + timedelta(seconds=float(second))
+
+
+def _moment_keys(event: str, moment: datetime) -> dict[str, object]:
+    nearest_second = moment + timedelta(seconds=0.5)
+    return {
+        _DATE.format(event): f"{nearest_second:%Y:%m:%d}",
+        _TIME.format(event): f"{nearest_second:%H:%M:%S}",
+    }

@@ -1,0 +1,233 @@
+"""PETSIRD, the vendor-neutral standard, through its own library."""
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from lowpet_data.errors import InputError, import_extra
+from lowpet_data.listmode.acquisition import Acquisition, CrystalPairs
+from lowpet_data.listmode.shares import Shares, Split, Windows
+from lowpet_data.volume import Injection
+
+SIGNATURE = b"yardl"
+_FRACTION_NOTE = re.compile(r"; lowpet kept (\d[\d.e-]*) of the events$")
+# Each kind of event, and how deep its lists are nested: one level per module type.
+_DEPTHS = {
+    "prompt_events": 2,
+    "delayed_events": 2,
+    "single_events": 1,
+    "triple_events": 3,
+    "quadruple_events": 4,
+}
+# PETSIRD names the nuclide and leaves out its half-life.
+_HALF_LIVES_S = {
+    ("18", "f"): 6586.2,
+    ("11", "c"): 1221.8,
+    ("13", "n"): 597.9,
+    ("15", "o"): 122.24,
+    ("68", "g"): 4062.6,
+    ("64", "c"): 45723.6,
+    ("82", "r"): 75.45,
+    ("89", "z"): 282276.0,
+    ("124", "i"): 360806.0,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class PetsirdScan:
+    format: ClassVar[str] = "PETSIRD"
+    path: Path
+    header: Any
+    counts: dict[str, int]
+    origin_ms: int
+    acquisition: Acquisition
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """Only its blocks tell a file's duration, so this reads it through."""
+        counts = {"prompts": 0, "delayeds": 0, "time_blocks": 0}
+        start_ms, stop_ms = 1 << 32, 0
+        items = _read(path)
+        header = next(items)
+        for block in items:
+            counts["time_blocks"] += 1
+            if block.tag == "EventTimeBlock":
+                start_ms = min(start_ms, block.value.time_interval.start)
+                stop_ms = max(stop_ms, block.value.time_interval.stop)
+                for kind, _, events in _event_lists(block.value, ["prompt", "delayed"]):
+                    counts[kind + "s"] += len(events)
+        if stop_ms <= start_ms:
+            raise InputError(f"{path} holds no block of events that lasts any time")
+        acquisition = _acquisition(header).window(start_ms / 1000, (stop_ms - start_ms) / 1000)
+        return cls(path, header, counts, start_ms, acquisition)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    def count(self) -> dict[str, int]:
+        return self.counts
+
+    def crystal_positions_mm(self) -> np.ndarray:
+        """The centre of every crystal, [crystal, xyz]: by module type, module and element."""
+        return np.concatenate(self._centres_by_type())
+
+    def pairs(self) -> Iterator[CrystalPairs]:
+        """Crystals are rows of `crystal_positions_mm`. Energy and time of flight are dropped."""
+        sizes = np.array([len(centres) for centres in self._centres_by_type()])
+        starts = np.cumsum(sizes) - sizes
+        edges = self.header.scanner.event_energy_bin_edges
+        energies = np.array([max(1, len(bins.edges) - 1) for bins in edges])
+        for _, lists in self._indexed_blocks():
+            for kind, types, events, indices in lists:
+                if kind in ("prompt", "delayed") and events:
+                    if max(types) >= min(len(sizes), len(energies)):
+                        raise InputError(f"{self.path} has events in modules that it does not list")
+                    crystals = (
+                        np.array([event.detection_bins for event in events]) // energies[types]
+                    )
+                    if (crystals >= sizes[types]).any():
+                        raise InputError(
+                            f"{self.path} has events in crystals that it does not list"
+                        )
+                    rows = (crystals + starts[types]).astype(np.int32)[..., None]
+                    yield CrystalPairs(indices, np.full(len(events), kind == "delayed"), rows)
+
+    def write_split(self, split: Split, outputs: Sequence[Sequence[Path]]) -> list[int]:
+        library = import_extra("petsird", "petsird")
+        coincidences = [0] * len(outputs)
+        with ExitStack() as stack:
+            writers = []
+            for (path,) in outputs:
+                file = stack.enter_context(path.open("wb"))
+                writers.append(library.BinaryPETSIRDWriter(file))
+                writers[-1].write_header(self._header_after(split))
+                writers[-1].write_time_blocks([])
+            for block, lists in self._indexed_blocks():
+                parts = (
+                    _dealt(lists, split) if isinstance(split, Shares) else self._cut(block, split)
+                )
+                for realization in parts:
+                    writers[realization].write_time_blocks([block])
+                    coincidences[realization] += sum(
+                        len(events) for kind, _, events, _ in lists if kind in ("prompt", "delayed")
+                    )
+            for writer in writers:
+                writer.close()
+        return coincidences
+
+    def _cut(self, block: Any, windows: Windows) -> Sequence[int]:
+        """Events have their block's time. Other blocks, such as the bed's place, go to all."""
+        if block.tag != "EventTimeBlock":
+            return range(windows.realizations)
+        owner = int(windows.assign(np.array(block.value.time_interval.start - self.origin_ms)))
+        return [owner] if owner < windows.realizations else []
+
+    def _header_after(self, split: Split) -> Any:
+        """A random share is a less sensitive scanner, so Bq/mL and SUV stay right anywhere."""
+        if isinstance(split, Windows):
+            return self.header
+        header = copy.copy(self.header)
+        header.scanner = copy.copy(header.scanner)
+        efficiencies = copy.copy(header.scanner.detection_efficiencies)
+        efficiencies.calibration_factor *= split.fraction
+        efficiencies.method_description = (
+            _FRACTION_NOTE.sub("", efficiencies.method_description)
+            + f"; lowpet kept {self.acquisition.fraction * split.fraction:.10g} of the events"
+        )
+        header.scanner.detection_efficiencies = efficiencies
+        return header
+
+    def _indexed_blocks(self) -> Iterator[tuple[Any, list[tuple[str, list[int], list, Any]]]]:
+        """Each block, and its lists of events with their indices in the file."""
+        first = 0
+        with closing(_read(self.path)) as items:
+            next(items)
+            for block in items:
+                lists = []
+                kinds = [field.removesuffix("_events") for field in _DEPTHS]
+                if block.tag == "EventTimeBlock":
+                    for kind, types, events in _event_lists(block.value, kinds):
+                        lists.append((kind, types, events, np.arange(first, first + len(events))))
+                        first += len(events)
+                yield block, lists
+
+    def _centres_by_type(self) -> list[np.ndarray]:
+        centres = []
+        for modules in self.header.scanner.scanner_geometry.replicated_modules:
+            elements = modules.object.detecting_elements
+            points = np.mean([corner.c for corner in elements.object.shape.corners], axis=0)[None]
+            for transforms in (elements.transforms, modules.transforms):
+                matrices = np.reshape([transform.matrix for transform in transforms], (-1, 3, 4))
+                moved = points @ matrices[..., :3].transpose(0, 2, 1) + matrices[:, None, :, 3]
+                points = moved.reshape(-1, 3)
+            centres.append(points.astype(float))
+        return centres
+
+
+def _read(path: Path) -> Any:
+    """Yield the header, then the time blocks."""
+    library = import_extra("petsird", "petsird")
+    with path.open("rb") as file:
+        try:
+            reader = library.BinaryPETSIRDReader(file)
+            yield reader.read_header()
+            yield from reader.read_time_blocks()
+        except Exception as error:  # the library has no exception of its own
+            raise InputError(
+                f"{path} is cut off, damaged or not from this version of petsird ({error}): "
+                "copy it again, or convert it with the current library"
+            ) from error
+
+
+def _event_lists(block: Any, kinds: Sequence[str]) -> Iterator[tuple[str, list[int], list]]:
+    """Each list of events, with its kind and its module types."""
+    for kind in kinds:
+        lists: list[tuple[list[int], list]] = [([], getattr(block, f"{kind}_events"))]
+        for _ in range(_DEPTHS[f"{kind}_events"]):
+            lists = [
+                ([*types, i], inner) for types, outer in lists for i, inner in enumerate(outer)
+            ]
+        yield from ((kind, types, events) for types, events in lists)
+
+
+def _dealt(lists: list[tuple[str, list[int], list, Any]], shares: Shares) -> Iterator[int]:
+    """Yield each realisation's number while the block's lists hold only its events."""
+    whole = [(events, list(events), shares.assign(indices)) for _, _, events, indices in lists]
+    for realization in range(shares.realizations):
+        for events, original, owners in whole:
+            events[:] = [original[i] for i in np.flatnonzero(owners == realization).tolist()]
+        yield realization
+
+
+def _acquisition(header: Any) -> Acquisition:
+    note = _FRACTION_NOTE.search(header.scanner.detection_efficiencies.method_description)
+    exam = header.exam
+    started = exam and _moment(exam.start_of_acquisition)
+    injection = Injection(weight_kg=(exam and exam.patient.patients_weight) or None)
+    if exam and exam.radiopharmaceuticals:
+        tracer = exam.radiopharmaceuticals[0]
+        injected = _moment(tracer.radiopharmaceutical_start_date_time)
+        nuclide = tracer.radionuclide_code_sequence.code_meaning.lower()
+        mass_and_initial = re.sub(r"\D", "", nuclide), re.sub("[^a-z]", "", nuclide)[:1]
+        injection = Injection(
+            activity_bq=1e6 * tracer.radionuclide_total_dose or None,
+            half_life_s=_HALF_LIVES_S.get(mass_and_initial),
+            delay_s=(started - injected).total_seconds() if started and injected else None,
+            weight_kg=injection.weight_kg,
+        )
+    fraction = float(note[1]) if note else 1.0
+    return Acquisition(0.0, fraction, injection, started, scanner=header.scanner.model_name)
+
+
+def _moment(stamp: Any) -> datetime | None:
+    """The library writes the epoch for an unknown time."""
+    known = stamp is not None and stamp.numpy_value > np.datetime64(0, "ns")
+    return stamp.numpy_value.astype("datetime64[us]").item() if known else None
