@@ -5,6 +5,7 @@ to millimetres in RAS+, as in NIfTI.
 """
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from lowpet_data.errors import InputError
 
 BQ_PER_ML = "Bq/mL"
 SUV = "SUV"
+PET = "PET"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,30 @@ class Injection:
     half_life_s: float | None = None
     delay_s: float | None = None
     weight_kg: float | None = None
+    isotope: str = ""
+    tracer: str = ""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Factors that a file gives for its voxels and that have not been applied to them.
+
+    `decay` is for an image without decay correction. It has a row per frame, of one factor or one
+    per slice, and brings the voxels to the time that `Injection.delay_s` runs to.
+    """
+
+    to_bq_per_ml: float | None = None
+    to_suv: float | None = None
+    decay: tuple[tuple[float, ...], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Where a volume was read. A writer of the same format carries `header` over."""
+
+    format: str
+    path: Path
+    header: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +64,8 @@ class Volume:
     """A static or dynamic image.
 
     `units` is `BQ_PER_ML`, `SUV`, a file's own word, or empty when unknown. `frames` has one entry
-    per frame, or none when unknown. `history` says what lowpet did to the image. `source` is the
-    header that it was read with, which a writer of the same format carries over.
+    per frame, or none when unknown. `history` says what lowpet did to the image. `modality` is
+    `PET` unless the file says that it is something else, such as "CT" or "MR".
     """
 
     data: np.ndarray
@@ -48,7 +74,9 @@ class Volume:
     frames: tuple[Frame, ...] = ()
     injection: Injection = Injection()
     history: tuple[str, ...] = ()
-    source: Any = None
+    source: Source | None = None
+    modality: str = PET
+    calibration: Calibration = Calibration()
 
     def __post_init__(self) -> None:
         if self.data.ndim not in (3, 4):
@@ -62,6 +90,10 @@ class Volume:
     @property
     def frame_count(self) -> int:
         return self.data.shape[3] if self.data.ndim == 4 else 1
+
+    def frame(self, index: int) -> np.ndarray:
+        """A view of one frame's voxels. A static image has frame 0."""
+        return self.data[..., index] if self.data.ndim == 4 else self.data
 
     def derived(self, data: np.ndarray, step: str) -> Self:
         """The same scan with new voxels, and `step` added to its history."""

@@ -1,20 +1,16 @@
 """One reader and one writer for every image format."""
 
-from pathlib import Path
+from lowpet_data.formats.description import describe
+from lowpet_data.formats.finding import find_scans
+from lowpet_data.formats.naming import output_name, output_path, require_writable
+from lowpet_data.formats.volumes import read_volume, write_volume
 
-import nibabel as nib
-import numpy as np
-
-from lowpet_data.outputs import staged
-from lowpet_data.volume import Volume
-
-
-def read_volume(path: Path) -> Volume:
-    image = nib.Nifti1Image.from_filename(path)
-    return Volume(image.get_fdata(dtype=np.float32), image.affine)
-
-
-def write_volume(volume: Volume, path: Path, *, overwrite: bool = False) -> Path:
-    with staged(path, overwrite=overwrite) as stand_in:
-        nib.Nifti1Image(volume.data, volume.affine).to_filename(stand_in)
-    return path
+__all__ = [
+    "describe",
+    "find_scans",
+    "output_name",
+    "output_path",
+    "read_volume",
+    "require_writable",
+    "write_volume",
+]

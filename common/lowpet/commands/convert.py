@@ -1,0 +1,43 @@
+"""`lowpet convert`."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+
+def convert(
+    image: Path | str,
+    out: Path | str,
+    *,
+    units: Literal["suv", "bqml"] | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write an image in another format or other units, with its geometry, timing and injection.
+
+    IMAGE is NIfTI, a DICOM series (its folder or one of its files), microPET/Inveon, Interfile,
+    ECAT 7 or Analyze. OUT's ending picks the format: .nii.gz or .nii, .dcm (a folder of DICOM
+    slices), .img (microPET), .hv or .h33 (Interfile). With no ending it is IMAGE's format, or
+    NIfTI for ECAT 7 and Analyze.
+
+    --units: suv (by body weight) or bqml (Bq/mL). Without it, the units stay as they are.
+    --overwrite: replace OUT if it exists.
+    """
+    from lowpet_data import formats
+    from lowpet_data.errors import InputError
+    from lowpet_data.suv import in_units
+    from lowpet_data.volume import BQ_PER_ML, SUV
+
+    targets = {"suv": SUV, "bqml": BQ_PER_ML}
+    if units is not None and units not in targets:
+        raise InputError(f"units takes suv or bqml, not {units!r}")
+    out = formats.output_path(Path(image), Path(out))
+    formats.require_writable(out, overwrite=overwrite, source=Path(image))
+    volume = formats.read_volume(image)
+    if units is not None:
+        volume = in_units(volume, targets[units], in_place=True)
+    formats.write_volume(volume, out, overwrite=overwrite)
+    return {
+        "output": out,
+        "shape": list(volume.data.shape),
+        "spacing_mm": list(volume.spacing_mm),
+        "units": volume.units or "unknown",
+    }

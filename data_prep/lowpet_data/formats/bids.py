@@ -1,0 +1,152 @@
+"""The PET-BIDS sidecar of a NIfTI file. Where it and the image's header differ, it counts."""
+
+import json
+import math
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from lowpet_data.errors import InputError
+from lowpet_data.formats.catalog import stem
+from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
+from lowpet_data.numbers import parse_number
+from lowpet_data.suv import becquerels, not_decay_corrected, unit_name
+from lowpet_data.volume import Frame, Injection, Volume
+
+
+
+def sidecar_path(image: Path) -> Path:
+    return image.with_name(stem(image) + ".json")
+
+
+def read_sidecar(image: Path) -> dict[str, Any]:
+    """The sidecar's fields; none if the JSON file beside the image is about something else."""
+    path = sidecar_path(image)
+    if not path.is_file() or not path.stat().st_size:
+        return {}
+    try:
+        fields = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"its sidecar {path.name} is not valid JSON: {error}") from error
+    is_sidecar = isinstance(fields, dict) and any(key[:1].isupper() for key in fields)
+    return fields if is_sidecar else {}
+
+
+def with_sidecar(volume: Volume, fields: dict[str, Any]) -> Volume:
+    if not fields:
+        return volume
+    modality = str(fields.get("Modality", "")).upper()
+    stated = {key: value for key, value in asdict(_injection(fields)).items() if value or value == 0}
+    injection = replace(volume.injection, **stated)
+    volume = replace(
+        volume,
+        units=unit_name(str(fields.get("Units", volume.units))),
+        modality=modality if modality in ("CT", "MR") else volume.modality,
+        frames=_frames(fields, volume.frame_count) or volume.frames,
+        injection=replace(
+            injection, half_life_s=injection.half_life_s or HALF_LIVES_S.get(injection.isotope)
+        ),
+    )
+    uncorrected = str(fields.get("ImageDecayCorrected")).lower() == "false"
+    return not_decay_corrected(volume) if uncorrected and not volume.calibration.decay else volume
+
+
+def write_sidecar(
+    volume: Volume, carried: dict[str, Any], stand_in: Path, destination: Path
+) -> None:
+    """Copy the source's sidecar; make one for timed frames, or to replace one that would lie."""
+    existing = read_sidecar(destination)
+    if not (carried or existing or len(volume.frames) > 1):
+        return
+    fields = dict(carried or _fields(volume))
+    if volume.units and unit_name(str(fields.get("Units"))) != volume.units:
+        fields["Units"] = volume.units
+        if str(fields.get("ImageDecayCorrected")).lower() == "false":
+            fields["ImageDecayCorrected"] = not volume.calibration.decay
+            fields["ImageDecayCorrectionTime"] = _number(fields, "ScanStart") or 0
+    if len(volume.frames) != len(_numbers(fields, "FrameDuration")) and volume.frames:
+        fields |= _timing(volume)
+    if fields == existing:
+        return
+    target = sidecar_path(destination)
+    if volume.source and target.resolve() == sidecar_path(volume.source.path).resolve() and carried:
+        raise InputError(f"{target} is the input's own sidecar: choose another output name")
+    sidecar_path(stand_in).write_text(json.dumps(fields, indent=2, default=float) + "\n")
+
+
+def _numbers(fields: dict[str, Any], key: str) -> list[float]:
+    value = fields.get(key)
+    items = value if isinstance(value, list) else [value]
+    try:
+        numbers = [parse_number(str(item)) for item in items if item not in (None, "", "n/a")]
+        if all(map(math.isfinite, numbers)):
+            return numbers
+    except ValueError:
+        pass
+    raise InputError(f"{key} in its sidecar is {value!r:.40}: write a number")
+
+
+def _number(fields: dict[str, Any], key: str) -> float | None:
+    return next(iter(_numbers(fields, key)), None)
+
+
+def _frames(fields: dict[str, Any], count: int) -> tuple[Frame, ...]:
+    starts, durations = _numbers(fields, "FrameTimesStart"), _numbers(fields, "FrameDuration")
+    if not (starts and durations):
+        return ()
+    if not len(starts) == len(durations) == count:
+        raise InputError(
+            f"it has {count} frame(s), but its sidecar has {len(starts)} FrameTimesStart and "
+            f"{len(durations)} FrameDuration: correct the sidecar"
+        )
+    scan_start = _number(fields, "ScanStart") or 0.0
+    return tuple(
+        Frame(start - scan_start, length) for start, length in zip(starts, durations, strict=True)
+    )
+
+
+def _injection(fields: dict[str, Any]) -> Injection:
+    activity = _number(fields, "InjectedRadioactivity")
+    per_unit = becquerels(str(fields.get("InjectedRadioactivityUnits", "")))
+    corrected = str(fields.get("ImageDecayCorrected")).lower() != "false"
+    reference = _number(fields, "ImageDecayCorrectionTime" if corrected else "ScanStart")
+    injected = _number(fields, "InjectionStart")
+    weight = _number(fields, "BodyWeight")
+    in_grams = str(fields.get("BodyWeightUnits")).lower() == "g"
+    return Injection(
+        activity_bq=activity * per_unit if activity and per_unit else None,
+        half_life_s=_number(fields, "RadionuclideHalfLife") or None,
+        delay_s=None if reference is None or injected is None else reference - injected,
+        weight_kg=weight / (1000 if in_grams else 1) if weight else None,
+        isotope=isotope_name(str(fields.get("TracerRadionuclide", ""))),
+        tracer=str(fields.get("TracerName", "")),
+    )
+
+
+def _timing(volume: Volume) -> dict[str, Any]:
+    return {
+        "ScanStart": 0,
+        "FrameTimesStart": [frame.start_s for frame in volume.frames],
+        "FrameDuration": [frame.duration_s for frame in volume.frames],
+    }
+
+
+def _fields(volume: Volume) -> dict[str, Any]:
+    injection = volume.injection
+    fields = {
+        "Modality": volume.modality,
+        "Units": volume.units,
+        "TracerName": injection.tracer,
+        "TracerRadionuclide": injection.isotope.replace("-", ""),
+        "RadionuclideHalfLife": injection.half_life_s,
+        "BodyWeight": injection.weight_kg,
+        **_timing(volume),
+    }
+    if injection.activity_bq:
+        fields["InjectedRadioactivity"] = injection.activity_bq / 1e6
+        fields["InjectedRadioactivityUnits"] = "MBq"
+    if injection.delay_s is not None:
+        fields["InjectionStart"] = -injection.delay_s
+        fields["ImageDecayCorrected"] = not volume.calibration.decay
+        fields["ImageDecayCorrectionTime"] = 0
+    return {key: value for key, value in fields.items() if value not in (None, "", [])}

@@ -1,0 +1,58 @@
+"""What `lowpet info` says about an image. Nothing here identifies the subject."""
+
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from lowpet_data.errors import InputError
+from lowpet_data.suv import unit_factor
+from lowpet_data.volume import PET, SUV, Volume
+
+
+def describe(volume: Volume) -> dict[str, Any]:
+    injection = volume.injection
+    facts = {
+        "format": volume.source.format if volume.source else None,
+        "modality": volume.modality,
+        "shape": list(volume.data.shape),
+        "spacing_mm": list(volume.spacing_mm),
+        "orientation": "".join(nib.aff2axcodes(volume.affine)),
+        "units": volume.units or "unknown",
+        **_values(volume),
+        "frames": volume.frame_count,
+        "frame_start_s": [frame.start_s for frame in volume.frames],
+        "frame_duration_s": [frame.duration_s for frame in volume.frames],
+        "tracer": injection.tracer,
+        "isotope": injection.isotope,
+        "half_life_s": injection.half_life_s,
+        "injected_bq": injection.activity_bq,
+        "delay_s": injection.delay_s,
+        "weight_kg": injection.weight_kg,
+        **(_suv(volume) if volume.modality == PET else {}),
+        "history": list(volume.history),
+    }
+    return {key: value for key, value in facts.items() if value not in (None, "", [])}
+
+
+def _values(volume: Volume) -> dict[str, Any]:
+    low, high, total, count = np.inf, -np.inf, 0.0, 0
+    for index in range(volume.frame_count):
+        frame = volume.frame(index).ravel("K")
+        finite = frame[np.isfinite(frame)].astype(np.float32, copy=False)
+        low, high = finite.min(initial=low), finite.max(initial=high)
+        total, count = total + float(finite.sum(dtype=np.float64)), count + finite.size
+    summary = {"min": float(low), "max": float(high), "mean": total / count} if count else {}
+    return {**summary, "non_finite_voxels": volume.data.size - count or None}
+
+
+def _suv(volume: Volume) -> dict[str, Any]:
+    try:
+        factor = unit_factor(volume, SUV)
+    except InputError as error:
+        return {"suv": f"not available: {error}"}
+    maxima = np.fmax.reduce(volume.data, axis=(0, 1)).reshape(-1, volume.frame_count)
+    return {
+        "suv_factor": factor.item() if factor.size == 1 else None,
+        "suv_max": float(np.fmax.reduce(maxima * factor, axis=None)),
+    }

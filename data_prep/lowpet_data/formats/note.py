@@ -1,0 +1,50 @@
+"""One line of JSON, kept inside a file, for what its format has no field for.
+
+A writer names the parts to keep, so that a field which the format does have stays the only copy
+and a user's correction to it counts.
+"""
+
+import json
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from lowpet_data.volume import Calibration, Frame, Injection, Volume
+
+
+def make_note(volume: Volume, *parts: str) -> str:
+    values: dict[str, Any] = {
+        "affine": volume.affine.tolist(),
+        "shape": volume.data.shape[:3],
+        "units": volume.units,
+        "modality": volume.modality,
+        "history": volume.history,
+        "frames": [(frame.start_s, frame.duration_s) for frame in volume.frames],
+        "injection": asdict(volume.injection),
+        "calibration": asdict(volume.calibration),
+    }
+    return json.dumps({part: values[part] for part in parts}, default=float)
+
+
+def with_note(volume: Volume, text: str) -> Volume:
+    """`volume` with the parts in the note, but for those that no longer fit the voxels.
+
+    Other programs copy a header, note included, when they crop, resample or sum an image.
+    """
+    note = json.loads(text or "{}")
+    changes: dict[str, Any] = {key: str(note[key]) for key in ("units", "modality") if key in note}
+    if "history" in note:
+        changes["history"] = tuple(map(str, note["history"]))
+    if len(note.get("frames", ())) == volume.frame_count:
+        changes["frames"] = tuple(Frame(*map(float, frame)) for frame in note["frames"])
+    if "injection" in note:
+        changes["injection"] = Injection(**note["injection"])
+    if "calibration" in note:
+        decay = tuple(tuple(map(float, row)) for row in note["calibration"]["decay"])
+        changes["calibration"] = Calibration(**note["calibration"] | {"decay": decay})
+    if tuple(note.get("shape", ())) == volume.data.shape[:3]:
+        located = replace(volume, affine=np.array(note["affine"], float).reshape(4, 4))
+        if np.allclose(located.spacing_mm, volume.spacing_mm, rtol=1e-4):
+            changes["affine"] = located.affine
+    return replace(volume, **changes)

@@ -1,0 +1,56 @@
+"""The one reader and the one writer."""
+
+from pathlib import Path
+
+import numpy as np
+
+from lowpet_data.errors import InputError
+from lowpet_data.formats.catalog import DICOM
+from lowpet_data.formats.finding import locate
+from lowpet_data.formats.naming import ENDINGS_HELP, format_for, header_path, require_writable
+from lowpet_data.outputs import staged
+from lowpet_data.volume import Volume
+
+DICOM_FILE_PREFIX = "lowpet_"
+
+
+def read_volume(path: Path | str) -> Volume:
+    """Read any image as float32 in the file's own units. A DICOM file stands for its series."""
+    kind, scan = locate(Path(path))
+    try:
+        with np.errstate(all="ignore"):
+            volume = kind.module.read(scan)
+            _check_geometry(volume.affine)
+    except InputError as error:
+        raise InputError(f"{scan}: {error}") from None
+    except EOFError:
+        raise InputError(f"{scan} is cut off: it has fewer voxels than its header says") from None
+    except MemoryError:
+        raise InputError(f"{scan} does not fit in this machine's memory") from None
+    except Exception as error:
+        # On damaged bytes, nibabel and pydicom raise exceptions of a dozen unrelated kinds.
+        cause = str(error).partition("\n")[0][:200]
+        raise InputError(f"{scan} is not a sound {kind.name} image: {cause}") from error
+    return volume
+
+
+def write_volume(volume: Volume, path: Path | str, *, overwrite: bool = False) -> Path:
+    """Write in the format of `path`'s ending, and return the path to read it from.
+
+    A volume that was read from DICOM needs no ending: `path` is then the series' folder.
+    """
+    path = header_path(Path(path))
+    from_dicom = volume.source is not None and volume.source.format == DICOM.name
+    kind = format_for(path) or (DICOM if from_dicom else None)
+    if kind is None:
+        raise InputError(f"{path} has no image format's ending: {ENDINGS_HELP}")
+    require_writable(path, overwrite=overwrite)
+    with staged(path, overwrite=overwrite, stale=[f"{DICOM_FILE_PREFIX}*.dcm"]) as stand_in:
+        kind.module.write(volume, stand_in, path)
+    return path
+
+
+def _check_geometry(affine: np.ndarray) -> None:
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    if not np.isfinite(affine).all() or not abs(np.linalg.det(affine[:3, :3] / spacing)) > 1e-3:
+        raise InputError("its header gives no usable voxel size or orientation")
