@@ -15,6 +15,7 @@ from lowpet_data.errors import InputError
 BQ_PER_ML = "Bq/mL"
 SUV = "SUV"
 PET = "PET"
+_GRID_TOLERANCE_VOXELS = 0.1
 
 
 @dataclass(frozen=True)
@@ -98,3 +99,31 @@ class Volume:
     def derived(self, data: np.ndarray, step: str) -> Self:
         """The same scan with new voxels, and `step` added to its history."""
         return replace(self, data=data, history=(*self.history, step))
+
+    def on_grid_of(self, reference: "Volume") -> Self:
+        """This image with its axes flipped and swapped onto `reference`'s grid, without a copy.
+
+        Formats store the same grid in different orders. Any other difference is an `InputError`.
+        """
+        shape = np.array(reference.data.shape[:3])
+        to_own = np.linalg.solve(self.affine, reference.affine)[:3]
+        axes = np.abs(to_own[:, :3]).argmax(axis=0)
+        if len(set(axes)) == 3 and (np.take(self.data.shape, axes) == shape).all():
+            flipped = to_own[axes, range(3)] < 0
+            exact = np.column_stack([np.diag(np.where(flipped, -1, 1)), flipped * (shape - 1)])
+            if (np.abs(to_own[axes] - exact) @ [*shape - 1, 1]).max() < _GRID_TOLERANCE_VOXELS:
+                data = self.data.transpose(*axes, *range(3, self.data.ndim))
+                data = np.flip(data, np.flatnonzero(flipped).tolist())
+                return replace(self, data=data, affine=reference.affine)
+        names = [str(v.source.path) if v.source else "an image" for v in (self, reference)]
+        raise InputError(
+            f"{names[0]} ({self._grid()}) is not on the grid of {names[1]} "
+            f"({reference._grid()}): resample one onto the other"
+        )
+
+    def _grid(self) -> str:
+        shape = np.array(self.data.shape[:3])
+        centre = self.affine[:3] @ [*(shape - 1) / 2, 1]
+        spacing = " x ".join(f"{size:.4g}" for size in self.spacing_mm)
+        place = ", ".join(f"{value:.2f}" for value in centre)
+        return f"{' x '.join(map(str, shape))} voxels of {spacing} mm, centred at {place}"

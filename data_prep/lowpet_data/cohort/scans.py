@@ -1,16 +1,21 @@
 """A cohort in memory: scans, and each low-dose scan paired with its reference."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from lowpet_data.errors import InputError
+
+# Given on any of a subject's rows, these hold for its other rows too.
+SUBJECT_IMAGES = ("mask", "lesions", "anatomy", "noise_free")
+
 
 @dataclass(frozen=True)
 class Scan:
-    """One row of the table. Paths are absolute."""
+    """One row of the table. Paths are absolute. `row` is its number in a spreadsheet."""
 
     subject: str
     fraction: float
@@ -22,6 +27,7 @@ class Scan:
     lesions: Path | None = None
     anatomy: Path | None = None
     noise_free: Path | None = None
+    row: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -57,3 +63,12 @@ class Cohort:
 
     def subset(self, subjects: Collection[str]) -> Self:
         return replace(self, scans=tuple(scan for scan in self.scans if scan.subject in subjects))
+
+
+def raise_faults(table: Path, faults: list[tuple[int, str]]) -> None:
+    """Report every (row, fault) at once, if there are any."""
+    lines = [f"row {row}: {fault}" for row, fault in sorted(faults)]
+    if len(lines) > 1:
+        raise InputError("\n  ".join([f"{table} has {len(lines)} faults:", *lines]))
+    if lines:
+        raise InputError(f"{table}, {lines[0]}")
