@@ -1,6 +1,6 @@
 """What a list-mode file says about its scan, whatever the format."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -46,7 +46,7 @@ class Acquisition:
 
     duration_s: float
     fraction: float = 1.0
-    injection: Injection = Injection()
+    injection: Injection = field(default_factory=Injection)
     started: datetime | None = None
     branching: float | None = None
     bed_position_mm: float = 0.0

@@ -41,11 +41,11 @@ def find_listmode(folder: Path) -> list[Path]:
 
 
 def describe(scan: ListMode) -> dict[str, Any]:
-    """The events, counted, and what is known of the acquisition. The injection is the full dose's."""
+    """The events, counted, and the acquisition. The injection is the full dose's."""
     acquisition, binning = scan.acquisition, scan.acquisition.binning
     facts = {
         "format": scan.format,
-        "scanner": acquisition.scanner or None,
+        "scanner": acquisition.scanner,
         **scan.count(),
         "duration_s": acquisition.duration_s,
         "fraction": acquisition.fraction,
@@ -57,7 +57,7 @@ def describe(scan: ListMode) -> dict[str, Any]:
 
 
 def _known(facts: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in facts.items() if value is not None}
+    return {name: value for name, value in facts.items() if value not in (None, "")}
 
 
 def _by_signature(path: Path) -> type[SafirScan] | type[PetsirdScan] | None:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from lowpet_data.errors import InputError
 from lowpet_data.interfile_keys import Keys
+from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
 from lowpet_data.listmode.acquisition import Acquisition, Binning
 from lowpet_data.volume import Injection
 
@@ -16,6 +17,7 @@ ACTIVITY = "tracer activity at time of injection (Bq)"
 DURATION = "image duration (sec)"
 FRACTION = "%lowpet fraction of events"
 _HALF_LIFE = "isotope gamma halflife (sec)"
+_ISOTOPE, _TRACER = "isotope name", "radiopharmaceutical"
 _BRANCHING = "isotope branching factor"
 _WEIGHT = "patient weight (kg)"
 _BED = "start horizontal bed position (mm)"
@@ -40,21 +42,23 @@ def is_petlink(keys: Keys) -> bool:
 
 
 def read_acquisition(keys: Keys, duration_s: float) -> Acquisition:
-    fraction = keys.number(FRACTION, 1)
+    fraction = keys.number(FRACTION, 1.0)
     if not 0 < fraction <= 1:
         raise InputError(f"{keys.path}: '{FRACTION}' should be above 0 and at most 1")
     if duration_s > MAX_DURATION_S:
         raise InputError(f"{keys.path}: '{DURATION}' is past PETLINK's {MAX_DURATION_S:.0f} s")
     started, injected = _read_moment(keys, _STUDY), _read_moment(keys, _INJECTION)
-    activity_bq = keys.positive(ACTIVITY)
+    activity_bq, isotope = keys.positive(ACTIVITY), isotope_name(keys.text(_ISOTOPE, ""))
     return Acquisition(
         duration_s=duration_s,
         fraction=fraction,
         injection=Injection(
             activity_bq=activity_bq and activity_bq / fraction,
-            half_life_s=keys.positive(_HALF_LIFE),
+            half_life_s=keys.positive(_HALF_LIFE) or HALF_LIVES_S.get(isotope),
             delay_s=(started - injected).total_seconds() if started and injected else None,
             weight_kg=keys.positive(_WEIGHT),
+            isotope=isotope,
+            tracer=keys.text(_TRACER, ""),
         ),
         started=started,
         branching=keys.positive(_BRANCHING),
@@ -76,6 +80,8 @@ def new_header(acquisition: Acquisition, data_name: str, words: int) -> dict[str
         DATA_FILE: data_name,
         "!type of data": "PET",
         **_moment_keys(_STUDY, started),
+        _ISOTOPE: injection.isotope or None,
+        _TRACER: injection.tracer or None,
         _HALF_LIFE: injection.half_life_s,
         _BRANCHING: acquisition.branching,
         ACTIVITY: injection.activity_bq and injection.activity_bq * acquisition.fraction,

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from lowpet_data.errors import InputError, import_extra
+from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
 from lowpet_data.listmode.acquisition import Acquisition, CrystalPairs
 from lowpet_data.listmode.shares import Shares, Split, Windows
 from lowpet_data.volume import Injection
@@ -19,25 +20,8 @@ from lowpet_data.volume import Injection
 SIGNATURE = b"yardl"
 _FRACTION_NOTE = re.compile(r"; lowpet kept (\d[\d.e-]*) of the events$")
 # Each kind of event, and how deep its lists are nested: one level per module type.
-_DEPTHS = {
-    "prompt_events": 2,
-    "delayed_events": 2,
-    "single_events": 1,
-    "triple_events": 3,
-    "quadruple_events": 4,
-}
-# PETSIRD names the nuclide and leaves out its half-life.
-_HALF_LIVES_S = {
-    ("18", "f"): 6586.2,
-    ("11", "c"): 1221.8,
-    ("13", "n"): 597.9,
-    ("15", "o"): 122.24,
-    ("68", "g"): 4062.6,
-    ("64", "c"): 45723.6,
-    ("82", "r"): 75.45,
-    ("89", "z"): 282276.0,
-    ("124", "i"): 360806.0,
-}
+_DEPTHS = {"prompt": 2, "delayed": 2, "single": 1, "triple": 3, "quadruple": 4}
+_COINCIDENCES = ("prompt", "delayed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +45,7 @@ class PetsirdScan:
             if block.tag == "EventTimeBlock":
                 start_ms = min(start_ms, block.value.time_interval.start)
                 stop_ms = max(stop_ms, block.value.time_interval.stop)
-                for kind, _, events in _event_lists(block.value, ["prompt", "delayed"]):
+                for kind, _, events in _event_lists(block.value, _COINCIDENCES):
                     counts[kind + "s"] += len(events)
         if stop_ms <= start_ms:
             raise InputError(f"{path} holds no block of events that lasts any time")
@@ -87,7 +71,7 @@ class PetsirdScan:
         energies = np.array([max(1, len(bins.edges) - 1) for bins in edges])
         for _, lists in self._indexed_blocks():
             for kind, types, events, indices in lists:
-                if kind in ("prompt", "delayed") and events:
+                if kind in _COINCIDENCES and events:
                     if max(types) >= min(len(sizes), len(energies)):
                         raise InputError(f"{self.path} has events in modules that it does not list")
                     crystals = (
@@ -117,7 +101,7 @@ class PetsirdScan:
                 for realization in parts:
                     writers[realization].write_time_blocks([block])
                     coincidences[realization] += sum(
-                        len(events) for kind, _, events, _ in lists if kind in ("prompt", "delayed")
+                        len(events) for kind, _, events, _ in lists if kind in _COINCIDENCES
                     )
             for writer in writers:
                 writer.close()
@@ -152,9 +136,8 @@ class PetsirdScan:
             next(items)
             for block in items:
                 lists = []
-                kinds = [field.removesuffix("_events") for field in _DEPTHS]
                 if block.tag == "EventTimeBlock":
-                    for kind, types, events in _event_lists(block.value, kinds):
+                    for kind, types, events in _event_lists(block.value, _DEPTHS):
                         lists.append((kind, types, events, np.arange(first, first + len(events))))
                         first += len(events)
                 yield block, lists
@@ -187,15 +170,22 @@ def _read(path: Path) -> Any:
             ) from error
 
 
-def _event_lists(block: Any, kinds: Sequence[str]) -> Iterator[tuple[str, list[int], list]]:
+def _event_lists(block: Any, kinds: Iterable[str]) -> Iterator[tuple[str, list[int], list]]:
     """Each list of events, with its kind and its module types."""
     for kind in kinds:
-        lists: list[tuple[list[int], list]] = [([], getattr(block, f"{kind}_events"))]
-        for _ in range(_DEPTHS[f"{kind}_events"]):
-            lists = [
-                ([*types, i], inner) for types, outer in lists for i, inner in enumerate(outer)
-            ]
-        yield from ((kind, types, events) for types, events in lists)
+        for types, events in _leaves(getattr(block, f"{kind}_events"), _DEPTHS[kind]):
+            yield kind, types, events
+
+
+def _leaves(nested: list, depth: int) -> Iterator[tuple[list[int], list]]:
+    for position, inner in enumerate(nested):
+        if depth == 1:
+            yield [position], inner
+            continue
+        # The library repeats rows of the triangular matrix in its own example files. The length
+        # of a row still tells its type.
+        module_type = min(position, len(inner) - 1)
+        yield from (([module_type, *types], leaf) for types, leaf in _leaves(inner, depth - 1))
 
 
 def _dealt(lists: list[tuple[str, list[int], list, Any]], shares: Shares) -> Iterator[int]:
@@ -215,13 +205,14 @@ def _acquisition(header: Any) -> Acquisition:
     if exam and exam.radiopharmaceuticals:
         tracer = exam.radiopharmaceuticals[0]
         injected = _moment(tracer.radiopharmaceutical_start_date_time)
-        nuclide = tracer.radionuclide_code_sequence.code_meaning.lower()
-        mass_and_initial = re.sub(r"\D", "", nuclide), re.sub("[^a-z]", "", nuclide)[:1]
+        isotope = isotope_name(tracer.radionuclide_code_sequence.code_meaning)
         injection = Injection(
             activity_bq=1e6 * tracer.radionuclide_total_dose or None,
-            half_life_s=_HALF_LIVES_S.get(mass_and_initial),
+            half_life_s=HALF_LIVES_S.get(isotope),
             delay_s=(started - injected).total_seconds() if started and injected else None,
             weight_kg=injection.weight_kg,
+            isotope=isotope,
+            tracer=tracer.radiopharmaceutical_code_sequence.code_meaning,
         )
     fraction = float(note[1]) if note else 1.0
     return Acquisition(0.0, fraction, injection, started, scanner=header.scanner.model_name)
