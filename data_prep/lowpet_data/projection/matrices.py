@@ -53,7 +53,7 @@ def transaxial_matrices(scanner: Scanner, grid: Grid) -> list[tuple[np.ndarray, 
     inside = grid.within(scanner.field_of_view_mm)
     voxel_mm = np.array(grid.voxel_mm[:2], float)
     ends = (scanner.crystal_xy_mm[scanner.line_crystals] - (x[0], y[0])) / voxel_mm
-    half_width_mm = scanner.crystal_pitch_mm / 2
+    half_width_mm = scanner.ray_width * scanner.crystal_pitch_mm / 2
 
     def trace(views: np.ndarray) -> dict[int, tuple[np.ndarray, ...]]:
         widest = 2 * max(half_width_mm * np.hypot(*1 / voxel_mm), JOSEPH_HALF_WIDTH) + 3

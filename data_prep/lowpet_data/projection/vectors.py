@@ -53,18 +53,10 @@ def _row_operation(width: int, *, gather: bool) -> Any:
             builder.store(builder.load(held), vector_at(one, at), align=4)
 
     @intrinsic
-    def operation(  # type: ignore[no-untyped-def]
-        typing,
-        one,
-        many,
-        indices,
-        weights,
-        at,
-        column,
-        stride,
-        start,
-        stop,  # noqa: ANN001
-    ) -> Any:
+    def operation(
+        typing: Any, one: Any, many: Any, indices: Any, weights: Any,
+        at: Any, column: Any, stride: Any, start: Any, stop: Any,
+    ) -> Any:  # fmt: skip
         return types.void(one, many, indices, weights, *[types.intp] * 5), emit
 
     return operation

@@ -1,13 +1,18 @@
 """What was measured: sinograms for each bed, of a full dose and of shares of its events."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from lowpet_data.isotopes import decay_factor
 from lowpet_data.scanners import Scanner
 from lowpet_data.volume import Injection
+
+# DICOM's patient positions: which way the subject's RAS+ axes point in the scanner.
+_INWARDS = {"HF": (0, 0, 1), "FF": (0, 0, -1)}
+_UP = {"S": (0, 1, 0), "P": (0, -1, 0), "DR": (-1, 0, 0), "DL": (1, 0, 0)}
+ORIENTATIONS = tuple(inwards + up for inwards in _INWARDS for up in _UP)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +34,8 @@ class Acquisition:
     scanner: Scanner
     beds: tuple[Bed, ...]
     fractions: tuple[float, ...] = (1.0,)
-    injection: Injection = Injection()
+    injection: Injection = field(default_factory=Injection)
+    orientation: str = "HFS"
 
     def __post_init__(self) -> None:
         expected = [self.scanner.sinogram_shape] * len(self.fractions)
@@ -38,10 +44,15 @@ class Acquisition:
                 if sinograms is not None and [each.shape for each in sinograms] != expected:
                     raise ValueError(f"expected {len(expected)} sinograms of {expected[0]}")
 
+    @property
+    def to_patient(self) -> np.ndarray:
+        """The rotation from the scanner's coordinates, those of HFS, to the subject's RAS+."""
+        up, inwards = _UP[self.orientation[2:]], _INWARDS[self.orientation[:2]]
+        rotation = np.eye(4)
+        rotation[:3, :3] = np.transpose([np.cross(up, inwards), up, inwards])
+        return rotation
+
 
 def live_seconds(start_s: float, duration_s: float, half_life_s: float | None) -> float:
     """The decays in a time window, for each becquerel at time 0."""
-    if half_life_s is None:
-        return duration_s
-    rate = math.log(2) / half_life_s
-    return math.exp(-rate * start_s) * -math.expm1(-rate * duration_s) / rate
+    return duration_s / (decay_factor(half_life_s, start_s, duration_s) if half_life_s else 1)

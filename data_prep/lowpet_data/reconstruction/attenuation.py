@@ -15,14 +15,14 @@ WATER_PER_MM = 0.0096
 SMOOTHING_COUNTS = 30
 
 
-def resampled_mu(mu_map: Volume, grid: Grid) -> np.ndarray:
-    """The map's mean over each voxel of `grid`, and air beyond the map."""
-    to_map = np.linalg.inv(mu_map.affine) @ grid.affine
+def resampled_mu(mu_map: Volume, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The map's mean over each voxel of an image, and air beyond the map."""
+    to_map = np.linalg.inv(mu_map.affine) @ affine
     spans = np.linalg.norm(to_map[:3, :3], axis=1)
     sigma = np.minimum(np.sqrt(np.maximum(spans**2 - 1, 0) / 12), mu_map.data.shape)
     smooth = ndimage.gaussian_filter(mu_map.data.astype(np.float32), sigma)
     return ndimage.affine_transform(
-        smooth, to_map, output_shape=grid.shape, order=1, mode="grid-constant"
+        smooth, to_map, output_shape=shape, order=1, mode="grid-constant"
     )
 
 

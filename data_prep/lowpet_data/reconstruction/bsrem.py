@@ -22,10 +22,10 @@ def bsrem(
 ) -> np.ndarray:
     """Maximise log-likelihood(x) - `prior_weight` * R(x) over x >= 0, where
 
-    R(x) = sum over voxels j and their 26 neighbours k of w (xj - xk)^2 / (xj + xk + gamma |xj - xk|)
+    R(x) = sum over j and k of w (xj - xk)^2 / (xj + xk + gamma |xj - xk|),
 
-    and w falls as 1 / distance and sums to 1. Both terms scale with the counts, so one `beta` gives
-    one resolution at every dose.
+    k runs over the 26 neighbours of voxel j, and w falls as 1 / distance and sums to 1.
+    Both terms scale with the counts, so one `beta` gives one resolution at every dose.
     """
     image = osem(model, counts, iterations=WARM_START_ITERATIONS)
     if not image.any():

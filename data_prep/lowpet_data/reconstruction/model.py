@@ -11,7 +11,6 @@ import numpy as np
 from numba import njit
 from scipy import ndimage
 
-from lowpet_data.errors import InputError
 from lowpet_data.projection import Grid, Projector
 
 FWHM_PER_SIGMA = 2.3548
@@ -87,8 +86,6 @@ class SystemModel:
 
 def balanced_subsets(views: int, count: int) -> list[np.ndarray]:
     """Interleaved views, differing in number by one at most; each far in angle from the last."""
-    if count > views:
-        raise InputError(f"{count} subsets are more than the scanner's {views} views")
     order = np.argsort(np.argsort(np.arange(count) * GOLDEN_SECTION % 1))
     return [np.arange(first, views, count) for first in order]
 

@@ -1,6 +1,7 @@
 """Scanners from the few numbers on a data sheet: the presets, and users' JSON files."""
 
 import json
+import math
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -13,6 +14,7 @@ from lowpet_data.scanners.scanner import Scanner
 
 MAX_COUNT = 2048  # of rings, crystals per ring or anything else that is counted
 LENGTHS_MM = (0.01, 5000.0)
+AFFORDABLE_BINS = 2**26
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +65,17 @@ class Description:
             live=live,
             radial_bins=radial_bins,
             max_ring_difference=self.max_ring_difference or self.rings - 1,
-            span=self.span or 1,
+            span=self.span or self._affordable_span(radial_bins),
             field_of_view_mm=self.field_of_view_mm or float(covered_mm),
             fwhm_mm=self.fwhm_mm or pitch_mm,
             voxel_mm=(voxel_mm, voxel_mm, self.ring_pitch_mm / 2),
         )
+
+    def _affordable_span(self, radial_bins: int) -> int:
+        uncompressed = self.rings**2 * self.crystals_per_ring // 2 * radial_bins
+        if uncompressed <= AFFORDABLE_BINS:
+            return 1
+        return 2 * math.ceil(uncompressed / AFFORDABLE_BINS) + 1  # span s leaves 2/s of the planes
 
     def _outline_mm(self) -> np.ndarray:
         blocks = self.flat_blocks or self.crystals_per_ring

@@ -21,6 +21,8 @@ class Scanner:
 
     `crystal_xy_mm` goes once around a ring. `live` is [ring, crystal], false for gaps. `span` is
     the axial compression: how many ring differences share a segment. `voxel_mm` is the default.
+    A crystal map adds `numbering`, from list mode's numbers to flat indices of `live`, or -1.
+    `ray_width` scales a crystal pair's width in the projector: 0 gives thin rays, and whiter noise.
     """
 
     name: str
@@ -33,6 +35,8 @@ class Scanner:
     field_of_view_mm: float
     fwhm_mm: float
     voxel_mm: tuple[float, float, float]
+    numbering: np.ndarray | None = None
+    ray_width: float = 1.0
 
     def __post_init__(self) -> None:
         rules = {
@@ -43,6 +47,11 @@ class Scanner:
             "a maximum ring difference below its number of rings": 0
             < self.max_ring_difference
             < self.rings,
+            "rings x maximum ring difference^2 to be at most 2^24": self.rings
+            * self.max_ring_difference**2
+            <= 2**24,
+            "rings along a quarter of its length or more": self.rings > 1
+            and self.axial_length_mm <= 4 * self.rings * self.ring_pitch_mm,
             "an odd span": self.span > 0 and self.span % 2 == 1,
             "a field of view inside its ring": 0 < self.field_of_view_mm < 2 * self.radius_mm,
         }

@@ -1,0 +1,109 @@
+"""Everything that is estimated from a scan before it is reconstructed, in the right order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lowpet_data.errors import InputError
+from lowpet_data.projection import Grid, Projector
+from lowpet_data.reconstruction.acquisition import Acquisition, live_seconds
+from lowpet_data.reconstruction.attenuation import outline_grid, segmented_mu
+from lowpet_data.reconstruction.model import Counts, SystemModel
+from lowpet_data.reconstruction.osem import osem
+from lowpet_data.reconstruction.randoms import estimate_randoms
+from lowpet_data.reconstruction.scatter import estimate_scatter, find_tails
+from lowpet_data.reconstruction.settings import Corrections
+
+OUTLINE_SUBSETS = 12
+MAX_COUNTS_OUTSIDE_MU_MAP = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A mu-map, and for each bed: efficiency x time x attenuation, and the bins that miss it."""
+
+    mu: np.ndarray
+    factors: list[np.ndarray]
+    tails: list[np.ndarray]
+
+    def require_activity_inside(self, counts: Sequence[Counts]) -> None:
+        outside = total = 0.0
+        for bed, tails in zip(counts, self.tails, strict=True):
+            net = bed.prompts - bed.background
+            outside, total = outside + float((net * tails).sum()), total + float(net.sum())
+        if outside > MAX_COUNTS_OUTSIDE_MU_MAP * total > 0:
+            raise InputError(
+                f"the mu-map does not cover the activity: {outside / total:.0%} of the counts miss "
+                "it. Register it to an image reconstructed without it"
+            )
+
+
+class Estimation:
+    """Keeps what an acquisition's scans have in common."""
+
+    def __init__(self, acquisition: Acquisition, corrections: Corrections) -> None:
+        self.scanner, self.beds = acquisition.scanner, acquisition.beds
+        self.corrections = corrections
+        self.half_life_s = acquisition.injection.half_life_s if corrections.decay else None
+        self.seconds = [
+            live_seconds(bed.start_s, bed.duration_s, self.half_life_s) for bed in self.beds
+        ]
+        self.efficiency = self.scanner.efficiency_sinogram(corrections.efficiencies)
+
+    def projectors(self, grid: Grid) -> list[Projector]:
+        return [Projector(self.scanner, grid, bed.position_mm) for bed in self.beds]
+
+    @cached_property
+    def factors_in_air(self) -> list[np.ndarray]:
+        return [self.efficiency * seconds for seconds in self.seconds]
+
+    @cached_property
+    def outline_model(self) -> SystemModel:
+        grid = outline_grid(self.scanner, [bed.position_mm for bed in self.beds])
+        subsets = min(OUTLINE_SUBSETS, self.scanner.views // 4)
+        return SystemModel(self.projectors(grid), self.factors_in_air, subsets)
+
+    def with_randoms(self, scan: int) -> list[Counts]:
+        return [
+            Counts(
+                np.ascontiguousarray(bed.prompts[scan], np.float32),
+                estimate_randoms(self.scanner, bed.delayeds[scan], self.efficiency)
+                if self.corrections.randoms and bed.delayeds is not None
+                else np.zeros(self.scanner.sinogram_shape, np.float32),
+            )
+            for bed in self.beds
+        ]
+
+    def with_scatter(self, counts: list[Counts], body: Body) -> list[Counts]:
+        if not self.corrections.scatter:
+            return counts
+        corrected = []
+        for bed, tails in zip(counts, body.tails, strict=True):
+            net = bed.prompts - bed.background
+            scatter = estimate_scatter(self.scanner, net, self.efficiency, tails)
+            corrected.append(Counts(bed.prompts, np.add(scatter, bed.background, out=scatter)))
+        return corrected
+
+    def body(self, mu: np.ndarray, projectors: Sequence[Projector]) -> Body:
+        body = Body(mu, [], [])
+        for projector, seconds in zip(projectors, self.seconds, strict=True):
+            paths = projector.forward(mu)
+            body.tails.append(find_tails(self.scanner, paths))
+            factors = np.exp(np.subtract(np.float32(np.log(seconds)), paths, out=paths), out=paths)
+            body.factors.append(np.multiply(factors, self.efficiency, out=factors))
+        return body
+
+    def segmented_body(self, counts: list[Counts]) -> Body:
+        """The body in a quick image on `outline_model`'s grid."""
+        model = self.outline_model
+        total = sum(float(bed.prompts.sum()) for bed in counts)
+
+        def body_in(image: np.ndarray) -> Body:
+            mu = segmented_mu(image, model.grid, counts=total, fwhm_mm=self.scanner.fwhm_mm)
+            return self.body(mu, model.projectors)
+
+        body = body_in(osem(model, counts, iterations=1))
+        attenuated = replace(model, factors=body.factors)
+        return body_in(osem(attenuated, self.with_scatter(counts, body), iterations=1))

@@ -1,0 +1,150 @@
+"""An acquisition from list-mode files, one for each bed."""
+
+import itertools
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lowpet_data.errors import InputError
+from lowpet_data.listmode import ListMode, PetlinkScan, PetsirdScan, Shares, open_listmode
+from lowpet_data.projection.threads import in_threads
+from lowpet_data.reconstruction.acquisition import ORIENTATIONS, Acquisition, Bed
+from lowpet_data.reconstruction.histogram import histogram
+from lowpet_data.scanners import PRESETS, Scanner, find_preset, scanner_from_crystals
+
+MAX_HALF_LIVES = 20  # between beds; after that a millionth of the activity is left
+
+logger = logging.getLogger(__name__)
+
+
+def read_acquisition(
+    paths: Sequence[Path], *, scanner: Scanner | None = None, shares: Sequence[Shares] = ()
+) -> Acquisition:
+    """Open the beds and histogram them: see `open_beds` and `histogram_beds`."""
+    return histogram_beds(*open_beds(paths, scanner), shares)
+
+
+def open_beds(paths: Sequence[Path], scanner: Scanner | None) -> tuple[list[ListMode], Scanner]:
+    """The beds of one scan, and their scanner: the one given, or else the one that they name."""
+    scans = [open_listmode(path) for path in paths]
+    first = scans[0]
+    for scan in scans[1:]:
+        one, other = first.acquisition, scan.acquisition
+        doses = [each.injection.activity_bq or 0 for each in (one, other)]
+        agreements = {
+            "format": first.format == scan.format,
+            "scanner": (one.scanner, one.binning) == (other.scanner, other.binning),
+            "fraction of events": math.isclose(one.fraction, other.fraction, rel_tol=1e-6),
+            "injected activity": math.isclose(*doses, rel_tol=1e-3),
+            "orientation": _orientation(first) == _orientation(scan),
+        }
+        for what, agrees in agreements.items():
+            if not agrees:
+                raise InputError(
+                    f"{first.path} and {scan.path} differ in their {what}, so they are not beds of "
+                    "one scan: reconstruct them one at a time"
+                )
+    for scan, other in itertools.combinations(scans, 2):
+        if _place_and_time(scan) == _place_and_time(other):
+            raise InputError(
+                f"{scan.path} and {other.path} have the same bed position and start, so they are "
+                "not beds of one scan: reconstruct them one at a time"
+            )
+    return scans, _scanner_of(first, scanner)
+
+
+def histogram_beds(
+    scans: Sequence[ListMode], scanner: Scanner, shares: Sequence[Shares] = ()
+) -> Acquisition:
+    """Scan 0 has all events, and each share's realisations follow. Time 0 is the first bed's."""
+    starts_s, orientation = _starts_s(scans), _orientation(scans[0])
+    parts = in_threads(
+        lambda beds: [histogram(scans[bed], scanner, shares) for bed in beds], np.arange(len(scans))
+    )
+    histograms = [counts for part in parts for counts in part]
+    beds = []
+    for scan, start_s, counts in zip(scans, starts_s, histograms, strict=True):
+        if not counts[0, 0].any():
+            raise InputError(f"{scan.path} has no prompts in the scanner's field of view")
+        delayeds = list(counts[:, 1]) if counts[0, 1].any() else None
+        duration_s, position_mm = scan.acquisition.duration_s, scan.acquisition.bed_position_mm
+        beds.append(Bed(list(counts[:, 0]), delayeds, duration_s, start_s, position_mm))
+    earliest = scans[starts_s.index(0)].acquisition
+    kept = [1, *(share.fraction for share in shares for _ in range(share.realizations))]
+    fractions = tuple(earliest.fraction * each for each in kept)
+    return Acquisition(scanner, tuple(beds), fractions, earliest.injection, orientation)
+
+
+def _place_and_time(scan: ListMode) -> tuple[object, ...]:
+    return scan.acquisition.bed_position_mm, scan.acquisition.started
+
+
+def _scanner_of(scan: ListMode, given: Scanner | None) -> Scanner:
+    if isinstance(scan, PetsirdScan):
+        if given:
+            logger.warning(f"{scan.path} lists its own crystals, which are used instead")
+        positions_mm = scan.crystal_positions_mm()
+        return scanner_from_crystals(scan.path, np.arange(len(positions_mm))[:, None], positions_mm)
+    name = scan.acquisition.scanner
+    scanner = given or find_preset(name)
+    if scanner is None:
+        cause = f"is from an unknown scanner, '{name}'" if name else "does not name its scanner"
+        raise InputError(
+            f"{scan.path} {cause}: give --scanner a crystal map, a JSON file or one of "
+            f"{', '.join(PRESETS)}"
+        )
+    return _with_stored_layout(scanner, scan) if isinstance(scan, PetlinkScan) else scanner
+
+
+def _with_stored_layout(scanner: Scanner, scan: PetlinkScan) -> Scanner:
+    """Events that were stored uncompressed take the scanner's span; others keep their own."""
+    stored = scan.acquisition.binning
+    if stored is None:
+        raise InputError(f"{scan.path} must give its numbers of projections, views and rings")
+    if (stored.rings, stored.views) != (scanner.rings, scanner.views):
+        raise InputError(
+            f"{scan.path} has {stored.rings} rings and {stored.views} views, but the scanner "
+            f"'{scanner.name}' has {scanner.rings} and {scanner.views}: give the right --scanner"
+        )
+    span, difference = stored.span, stored.max_ring_difference
+    if span == 1:
+        span, difference = scanner.span, min(difference, scanner.max_ring_difference)
+    layout = scanner.radial_bins, scanner.span, scanner.max_ring_difference
+    if (stored.bins, span, difference) == layout:
+        return scanner
+    return replace(scanner, radial_bins=stored.bins, span=span, max_ring_difference=difference)
+
+
+def _starts_s(scans: Sequence[ListMode]) -> list[float]:
+    if len(scans) == 1:
+        return [0.0]
+    moments = [moment for scan in scans if (moment := scan.acquisition.started)]
+    half_life_s = scans[0].acquisition.injection.half_life_s
+    if len(moments) < len(scans):
+        if half_life_s:
+            undated = next(scan for scan in scans if not scan.acquisition.started)
+            raise InputError(
+                f"{undated.path} needs its study date and time, for decay between beds"
+            )
+        return np.cumsum([0, *(scan.acquisition.duration_s for scan in scans[:-1])]).tolist()
+    starts_s = [(moment - min(moments)).total_seconds() for moment in moments]
+    if half_life_s and max(starts_s) > MAX_HALF_LIVES * half_life_s:
+        raise InputError(
+            f"{scans[int(np.argmax(starts_s))].path} starts over {MAX_HALF_LIVES} half-lives after "
+            "the first bed: check the study dates"
+        )
+    return starts_s
+
+
+def _orientation(scan: ListMode) -> str:
+    code = scan.keys.text("%patient orientation", "") if isinstance(scan, PetlinkScan) else ""
+    code = code.upper() or "HFS"
+    if code not in ORIENTATIONS:
+        raise InputError(
+            f"{scan.path}: '%patient orientation' must be one of {', '.join(ORIENTATIONS)}"
+        )
+    return code
