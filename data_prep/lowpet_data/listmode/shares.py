@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numba
 import numpy as np
@@ -81,6 +82,12 @@ class Shares:
         require_disjoint(self.fraction, self.realizations)
         if self.seed < 0:
             raise InputError(f"the seed cannot be negative: found {self.seed}")
+
+    @classmethod
+    def of(cls, fraction: float, realizations: int | None = None, seed: int = 0) -> Self:
+        """With no number of realisations, the usual one."""
+        number = usual_realizations(fraction) if realizations is None else realizations
+        return cls(fraction, number, seed)
 
     @property
     def key(self) -> np.uint64:

@@ -1,0 +1,74 @@
+"""`lowpet prepare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from lowpet_data.errors import InputError
+
+
+def prepare(
+    raw: Path | str,
+    out: Path | str,
+    *,
+    fractions: Sequence[float] = (0.2,),
+    realizations: int | None = None,
+    seed: int = 0,
+    scanner: str | None = None,
+    algorithm: Literal["osem", "bsrem"] = "osem",
+    iterations: int | None = None,
+    subsets: int = 8,
+    voxel_mm: Sequence[float] | None = None,
+    field_of_view_mm: float | None = None,
+    psf_fwhm_mm: float = 0.0,
+    filter_fwhm_mm: float = 0.0,
+    beta: float = 0.02,
+    attenuation: bool = True,
+    scatter: bool = True,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Reconstruct every subject in RAW at the full dose and at lower ones, into the cohort OUT.
+
+    A subject is a loose list-mode file, or a folder with one file per bed. An optional subject.json
+    in that folder gives its beds, scanner, mu_map, normalization, calibration, cylinder_bq_ml,
+    weight_kg, mask, lesions, anatomy and noise_free. Run the same command again to resume, or to
+    add new subjects.
+
+    --fractions     the lower doses, such as 0.25,0.125 or 1/4,1/8
+    --realizations  how many of each; by default as many as are disjoint, up to five
+    --seed          picks the same events as in lowpet decimate
+    --scanner       a preset, JSON file or crystal map, for subjects that name none
+    --scheduler     a Dask scheduler's address: its workers take a subject each
+    --overwrite     redo every subject
+
+    The other options are those of lowpet reconstruct.
+    """
+    raw, out = Path(raw), Path(out)
+    if not raw.is_dir():
+        cause = "is a file: give the folder that holds it" if raw.exists() else "does not exist"
+        raise InputError(f"{raw} {cause}")
+    # The full dose is always made.
+    lower = sorted(set(fractions) - {1}, reverse=True)
+    if not lower:
+        raise InputError("--fractions needs a value below 1, such as 0.2")
+
+    from lowpet_data.listmode import Shares
+    from lowpet_data.preparation import Recipe, prepare_cohort
+    from lowpet_data.reconstruction import Settings
+
+    settings = Settings(
+        algorithm=algorithm,
+        iterations=iterations,
+        subsets=subsets,
+        voxel_mm=voxel_mm and tuple(voxel_mm),
+        field_of_view_mm=field_of_view_mm,
+        psf_fwhm_mm=psf_fwhm_mm,
+        filter_fwhm_mm=filter_fwhm_mm,
+        beta=beta,
+    )
+    shares = tuple(Shares.of(fraction, realizations, seed) for fraction in lower)
+    recipe = Recipe(shares, settings, attenuation, scatter)
+    return prepare_cohort(
+        raw, out, recipe, scanner=scanner, scheduler=scheduler, overwrite=overwrite
+    )

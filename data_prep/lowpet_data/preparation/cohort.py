@@ -1,0 +1,133 @@
+"""A folder of subjects to a cohort, without redoing finished subjects or mixing settings."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from lowpet_data.cohort import Scan, write_cohort
+from lowpet_data.cohort.table import TABLE_NAME
+from lowpet_data.errors import InputError
+from lowpet_data.jobs import run_jobs
+from lowpet_data.noise_levels import PatchIndex
+from lowpet_data.noise_levels.picture import draw_samples
+from lowpet_data.outputs import require_new, staged
+from lowpet_data.preparation.discovery import find_subjects, refuse_together
+from lowpet_data.preparation.images import Task
+from lowpet_data.preparation.recipe import Recipe
+from lowpet_data.preparation.record import RECORD_NAME, Record
+from lowpet_data.scanners import find_preset, load_scanner
+
+_LEFT_BY_A_KILL = ".*.partial-*"
+_SUMMARIES = (TABLE_NAME, "patches.csv", "noise_bins.json", "noise_bins.png")
+
+
+def prepare_cohort(
+    raw: Path,
+    out: Path,
+    recipe: Recipe,
+    *,
+    scanner: str | Path | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """`scanner` is for the subjects that name none. The table is written last."""
+    raw, out = raw.resolve(), out.resolve()
+    _require_ours(out, raw, overwrite=overwrite)
+    tasks = _tasks(raw, out, recipe, scanner)
+    records = {} if overwrite else _finished(out)
+    _require_alike(records, tasks, out)
+    pending = [task for task in tasks if task.folder not in records]
+    failures = {}
+    outcomes = run_jobs(Task.run, pending, scheduler)
+    for task, reason in tqdm(outcomes, "preparing", len(pending), unit="subject", disable=None):
+        if reason:
+            failures[task.folder] = reason
+    if len(failures) == len(tasks):
+        refuse_together(failures.values())
+    scans = [
+        scan
+        for folder, record in _finished(out).items()
+        if record.options == recipe.options() and folder not in failures
+        if not overwrite or any(task.folder == folder for task in tasks)
+        for scan in record.scans(folder)
+    ]
+    if pending or not (out / TABLE_NAME).exists():
+        _summarise(scans, out)
+    for leftover in out.glob(_LEFT_BY_A_KILL):
+        shutil.rmtree(leftover, ignore_errors=True)
+    return {
+        "cohort": out / TABLE_NAME,
+        "subjects": len({scan.subject for scan in scans}),
+        "already_done": len(tasks) - len(pending),
+        "images": len(scans),
+        "noise_bins": out / "noise_bins.png",
+        "failures": [f"{folder.name}: {reason}" for folder, reason in sorted(failures.items())],
+    }
+
+
+def _require_ours(out: Path, raw: Path, *, overwrite: bool) -> None:
+    if out.is_file():
+        raise InputError(f"{out} is a file: OUT is the cohort's folder")
+    begun = any(out.glob(f"*/{RECORD_NAME}")) or any(out.glob(_LEFT_BY_A_KILL))
+    require_new(out, overwrite=overwrite or begun, inputs=[raw])
+
+
+def _tasks(raw: Path, out: Path, recipe: Recipe, scanner: str | Path | None) -> list[Task]:
+    if scanner and not find_preset(str(scanner)):
+        load_scanner(scanner)
+        scanner = Path(scanner).resolve()
+    tasks, faults = [], []
+    for subject in find_subjects(raw):
+        folder = out / subject.name
+        if subject.name in _SUMMARIES or any(bed.parent == folder for bed in subject.beds):
+            faults.append(f"{folder} cannot take the images: rename the subject, or change OUT")
+        try:
+            named = replace(subject, scanner=subject.scanner or scanner)
+            tasks.append(Task.checked(named, recipe, out))
+        except InputError as error:
+            faults.append(str(error))
+    refuse_together(faults)
+    return tasks
+
+
+def _finished(out: Path) -> dict[Path, Record]:
+    folders = sorted(path.parent for path in out.glob(f"*/{RECORD_NAME}"))
+    return {folder: record for folder in folders if (record := Record.read(folder))}
+
+
+def _require_alike(records: dict[Path, Record], tasks: list[Task], out: Path) -> None:
+    """Earlier subjects that RAW no longer has matter only if none shows these settings in use."""
+    options, inputs = tasks[0].recipe.options(), {task.folder: task.inputs for task in tasks}
+    in_use = any(record.options == options for record in records.values())
+    for folder, record in records.items():
+        changed = [name for name in options if record.options.get(name) != options[name]]
+        if changed and (folder in inputs or not in_use):
+            name = changed[0]
+            raise InputError(
+                f"{folder} was prepared with {name} {record.options.get(name)}, not "
+                f"{options[name]}: use the same options, another output, or --overwrite"
+            )
+        if inputs.get(folder, record.inputs) != record.inputs:
+            raise InputError(
+                f"{folder} was prepared from other files or another scanner: delete it to redo "
+                f"this subject, or add --overwrite to redo all of {out}"
+            )
+
+
+def _summarise(scans: list[Scan], out: Path) -> None:
+    index = PatchIndex.build([scan for scan in scans if scan.fraction < 1])
+    with staged(out / TABLE_NAME, overwrite=True) as table:
+        index.write(table.parent)
+        draw_samples(index, table.with_name("noise_bins.png"), generator=np.random.default_rng(0))
+        write_cohort([_moved(scan, out, table.parent) for scan in scans], table.parent)
+
+
+def _moved(scan: Scan, old: Path, new: Path) -> Scan:
+    """The table's paths are relative, so they hold when it moves from `new` to `old`."""
+    paths = {key: path for key, path in vars(scan).items() if isinstance(path, Path)}
+    moved: dict[str, Any] = {key: new / path.relative_to(old) for key, path in paths.items()}
+    return replace(scan, **moved)

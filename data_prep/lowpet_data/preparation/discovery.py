@@ -1,0 +1,91 @@
+"""The subjects in a folder of raw data."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from lowpet_data.errors import InputError
+from lowpet_data.listmode import find_listmode, is_listmode
+from lowpet_data.listmode.decimation import split_endings
+from lowpet_data.listmode.petlink import find_petlink
+from lowpet_data.preparation.subject import DESCRIPTION_NAME, Subject, description_in, read_subject
+
+_LISTMODE_ENDINGS = (".l", ".safir", ".petsird")
+_FAULTS_SHOWN = 10
+
+logger = logging.getLogger(__name__)
+
+
+def find_subjects(raw: Path) -> list[Subject]:
+    """Each folder in `raw` is a subject, and so is each loose list-mode file.
+
+    If `raw` has a `subject.json` of its own, it is the one subject. A scan that serves as a
+    normalisation is no subject and no bed.
+    """
+    if description_in(raw):
+        folders, subjects, faults = [raw], [], []
+    else:
+        folders = sorted(path for path in raw.iterdir() if path.is_dir() and path.name[0] != ".")
+        subjects = [Subject(split_endings(path)[0], (path,)) for path in find_listmode(raw)]
+        faults = _unreadable(raw)
+    for folder in folders:
+        try:
+            subject = read_subject(folder)
+        except InputError as error:
+            faults.append(str(error))
+            continue
+        if list(subject.beds) == find_listmode(folder):
+            faults += _unreadable(folder)
+        if subject.beds:
+            subjects.append(subject)
+        elif description_in(folder):
+            faults.append(f"{folder} has no list mode: add it, or name it under 'beds'")
+        else:
+            logger.info(f"{folder} has no list mode, so it is not a subject")
+    subjects = _without_normalizations(subjects)
+    names = Counter(subject.name.strip().casefold() for subject in subjects)
+    faults += [f"{raw} has two subjects named '{n}': rename one" for n in names if names[n] > 1]
+    refuse_together(faults)
+    if not subjects:
+        raise InputError(
+            f"{raw} has no subjects: it needs list-mode files, or a folder of them for each "
+            f"subject, with an optional {DESCRIPTION_NAME}"
+        )
+    return sorted(subjects, key=lambda subject: subject.name)
+
+
+def refuse_together(faults: Iterable[str]) -> None:
+    """Name the faults at once, so that one round of fixes is enough."""
+    lines = list(dict.fromkeys(faults))
+    if len(lines) > _FAULTS_SHOWN:
+        lines[_FAULTS_SHOWN:] = [f"and {len(lines) - _FAULTS_SHOWN} more"]
+    if lines:
+        raise InputError("\n".join(lines))
+
+
+def _unreadable(folder: Path) -> list[str]:
+    """Passing over these would drop a subject or a bed in silence."""
+    return [
+        f"{path} is empty, has no header or is not list mode: replace it or move it away"
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in _LISTMODE_ENDINGS
+        and path.name[0] != "."
+        and path.is_file()
+        and not is_listmode(path)
+    ]
+
+
+def _without_normalizations(subjects: list[Subject]) -> list[Subject]:
+    used = {_data_file(subject.normalization) for subject in subjects if subject.normalization}
+    kept = [
+        replace(subject, beds=tuple(bed for bed in subject.beds if _data_file(bed) not in used))
+        for subject in subjects
+    ]
+    return [subject for subject in kept if subject.beds]
+
+
+def _data_file(path: Path) -> Path:
+    petlink = find_petlink(path)
+    return (petlink[1] if petlink else path).resolve()

@@ -1,0 +1,156 @@
+"""One subject, from list mode to the images of a cohort."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from lowpet_data.cohort.table import TABLE_NAME
+from lowpet_data.errors import InputError
+from lowpet_data.formats import read_volume, write_volume
+from lowpet_data.listmode import ListMode
+from lowpet_data.outputs import staged
+from lowpet_data.preparation.recipe import Recipe
+from lowpet_data.preparation.record import RECORD_NAME, Record, fingerprint
+from lowpet_data.preparation.subject import Subject
+from lowpet_data.reconstruction import (
+    histogram_beds,
+    image_grid,
+    open_beds,
+    read_corrections,
+    reconstruct_scans,
+)
+from lowpet_data.scanners import Scanner, load_scanner
+from lowpet_data.volume import Volume
+
+EXTRAS = ("mask", "lesions", "anatomy", "noise_free")
+_EARLIER_FILES = (RECORD_NAME, "full.nii", "f0.*_r*.nii", *(f"{name}.nii" for name in EXTRAS))
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A subject to prepare into `folder`. It holds only paths and settings, so it travels well."""
+
+    subject: Subject
+    recipe: Recipe
+    folder: Path
+    inputs: str
+
+    @classmethod
+    def checked(cls, subject: Subject, recipe: Recipe, out: Path) -> Self:
+        """Refuses whatever the headers alone show to be wrong."""
+        beds, scanner = _open(subject)
+        image_grid(scanner, [bed.acquisition.bed_position_mm for bed in beds], recipe.settings)
+        return cls(subject, recipe, out / subject.name, fingerprint(subject, beds))
+
+    def run(self) -> str | None:
+        """Return the reason if the subject's data is at fault, so that the others can go on."""
+        try:
+            self._write(*self._reconstruct())
+        except InputError as error:
+            return str(error)
+        return None
+
+    def _reconstruct(self) -> tuple[list[Volume], list[int], dict[str, Volume]]:
+        subject, recipe = self.subject, self.recipe
+        beds, scanner = _open(subject)
+        given = {name: _read_static(path) for name in EXTRAS if (path := getattr(subject, name))}
+        corrections = read_corrections(
+            scanner,
+            mu_map=subject.mu_map,
+            normalization=subject.normalization,
+            calibration=subject.calibration,
+            cylinder_bq_ml=subject.cylinder_bq_ml,
+        )
+        corrections = replace(corrections, attenuation=recipe.attenuation, scatter=recipe.scatter)
+        acquisition = histogram_beds(beds, scanner, recipe.shares)
+        if subject.weight_kg:
+            injection = replace(acquisition.injection, weight_kg=subject.weight_kg)
+            acquisition = replace(acquisition, injection=injection)
+        prompts = [
+            sum(int(bed.prompts[scan].sum(dtype=np.int64)) for bed in acquisition.beds)
+            for scan in range(len(recipe.doses))
+        ]
+        if 0 in prompts:
+            raise InputError(f"{subject.beds[0]} has too few events: choose larger --fractions")
+        volumes = reconstruct_scans(acquisition, recipe.settings, corrections)
+        return volumes, prompts, _on_grid(given, volumes[0], subject)
+
+    def _write(self, volumes: list[Volume], prompts: list[int], extras: dict[str, Volume]) -> None:
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with staged(self.folder, overwrite=True, stale=_EARLIER_FILES) as folder:
+            folder.mkdir()
+            record = Record(self.recipe.options(), self.inputs, [], {})
+            for (fraction, number), volume, counts in zip(
+                self.recipe.doses, volumes, prompts, strict=True
+            ):
+                name = f"f{fraction:.6f}".rstrip("0") + f"_r{number}.nii" if number else "full.nii"
+                write_volume(volume, folder / name)
+                record.images.append(
+                    {"image": name, "fraction": fraction, "realization": number, "counts": counts}
+                )
+            for column, volume in extras.items():
+                record.extras[column] = write_volume(volume, folder / f"{column}.nii").name
+            record.write(folder)
+            # Until the run ends, an earlier table would list old and new images together.
+            (self.folder.parent / TABLE_NAME).unlink(missing_ok=True)
+
+
+def _open(subject: Subject) -> tuple[list[ListMode], Scanner]:
+    return open_beds(subject.beds, load_scanner(subject.scanner) if subject.scanner else None)
+
+
+def _read_static(path: Path) -> Volume:
+    volume = read_volume(path)
+    if volume.frame_count > 1:
+        raise InputError(f"{path} has {volume.frame_count} frames: give an image with one")
+    return volume
+
+
+def _on_grid(given: dict[str, Volume], full: Volume, subject: Subject) -> dict[str, Volume]:
+    extras = {}
+    for column, volume in given.items():
+        if column != "noise_free":
+            extras[column] = _resampled(volume, full, labels=column != "anatomy")
+        elif _made_alike(volume, full):
+            extras[column] = volume.on_grid_of(full)
+        else:
+            logger.warning(
+                f"{subject.noise_free} is left out: it was reconstructed with other settings"
+            )
+    if "mask" in extras and not extras["mask"].data.any():
+        raise InputError(f"{subject.mask} covers none of the image: register it to the PET")
+    return extras
+
+
+def _made_alike(noise_free: Volume, full: Volume) -> bool:
+    """Scores against an image of other settings would measure the settings, not the noise."""
+    try:
+        noise_free.on_grid_of(full)
+    except InputError:
+        return False
+    return noise_free.history in ((), full.history)
+
+
+def _resampled(volume: Volume, grid: Volume, *, labels: bool) -> Volume:
+    values = np.nan_to_num(volume.frame(0))
+    to_source = np.linalg.solve(volume.affine, grid.affine)
+    if not labels:
+        # A fine CT is averaged over each PET voxel, not just sampled at its centre.
+        widths = np.rint(np.abs(to_source[:3, :3]).max(axis=1)).astype(int)
+        values = ndimage.uniform_filter(values, np.minimum(widths, values.shape) | 1)
+    data = ndimage.affine_transform(
+        values,
+        to_source,
+        output_shape=grid.data.shape,
+        order=0 if labels else 1,
+        mode="grid-constant",
+        cval=0 if labels else values.min(),
+    )
+    data = np.rint(data).astype(np.int32) if labels else data
+    return Volume(data, grid.affine, volume.units, modality=volume.modality)
