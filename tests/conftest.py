@@ -15,3 +15,27 @@ def public_data():
     if not folder:
         pytest.skip("LOWPET_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_store(tmp_path_factory):
+    """One MLflow store for all tests, made on first use: making one takes seconds."""
+    with pytest.MonkeyPatch.context() as patch:
+        database = tmp_path_factory.mktemp("store") / "mlflow.db"
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{database}")
+        yield
+
+
+@pytest.fixture
+def store():
+    """A client of the tests' store."""
+    from lowpet.tracking.store import open_store
+
+    return open_store()[0]
+
+
+@pytest.fixture(scope="session")
+def tiny_cohort(tmp_path_factory):
+    from support.cohorts import blob_cohort
+
+    return blob_cohort(tmp_path_factory.mktemp("cohort"))

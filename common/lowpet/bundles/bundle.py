@@ -1,0 +1,130 @@
+"""A bundle on disk: the one definition of a method."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lowpet_data.errors import InputError
+
+if TYPE_CHECKING:
+    from lowpet.inference.denoiser import Denoiser
+    from lowpet_data.cohort import Cohort
+
+WEIGHTS = Path("models", "model.pt")
+TRAINING_RECORD = Path("models", "training.json")
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def method(self) -> str:
+        """The method's name, which a copied or retrained bundle keeps."""
+        return str(self.config("metadata").get("name", self.name))
+
+    @property
+    def learns(self) -> bool:
+        return self.config_file("train").is_file()
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """What the bundle was trained or tuned on; empty if it was neither."""
+        record = self.folder / TRAINING_RECORD
+        return read_json(record) if record.is_file() else {}
+
+    def config_file(self, name: str) -> Path:
+        return self.folder / "configs" / f"{name}.json"
+
+    def config(self, name: str) -> dict[str, Any]:
+        return read_json(self.config_file(name))
+
+    def build(self, config: str, item: str, overrides: Mapping[str, Any] | None = None) -> Any:
+        """Build one item of a config. Pass users' paths as `Path`: MONAI interprets strings."""
+        from lowpet.bundles.configs import build_item
+
+        return build_item(self, config, item, {"bundle_root": self.folder, **(overrides or {})})
+
+    def denoiser(self, overrides: Mapping[str, Any] | None = None) -> "Denoiser":
+        """The method, ready to call on a `Volume`."""
+        return self.build("inference", "denoiser", overrides)
+
+    def trained_on(self, cohort: "Cohort") -> list[str]:
+        """The cohort's subjects that this bundle saw in training or tuning, under any name."""
+        from lowpet.bundles.fingerprints import fingerprint
+        from lowpet_data.formats import read_volume
+
+        seen = set(self.training.get("subjects", ()))
+        references = [scan for scan in cohort.scans if seen and scan.fraction == 1]
+        return [scan.subject for scan in references if fingerprint(read_volume(scan.image)) in seen]
+
+    def describe(self) -> dict[str, Any]:
+        metadata, training = self.config("metadata"), self.training
+        if training:
+            training["subjects"] = len(training.get("subjects", ()))
+        return {
+            "method": self.method,
+            "version": metadata.get("version"),
+            "description": metadata.get("description"),
+            "folder": self.folder,
+            "configs": sorted(file.name for file in (self.folder / "configs").glob("*.json")),
+            "weights": (self.folder / WEIGHTS).is_file(),
+            "training": training,
+        }
+
+
+def shipped_path(name: str) -> Path:
+    """The folder `bundles` or `mlflow`: inside the package, or at the top of a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    installed = package / f"_{name}"
+    return installed if installed.is_dir() else package.parents[1] / name
+
+
+def shipped_bundles() -> list[Bundle]:
+    return [
+        Bundle(folder) for folder in sorted(shipped_path("bundles").iterdir()) if is_bundle(folder)
+    ]
+
+
+def is_bundle(folder: Path) -> bool:
+    return (folder / "configs" / "metadata.json").is_file()
+
+
+def open_bundle(method: Path | str) -> Bundle:
+    """A shipped method by name, or a bundle by its folder.
+
+    Configs are code, so a bare name means the shipped method even beside a folder of that name.
+    """
+    shipped = {bundle.name: bundle for bundle in shipped_bundles()}
+    if isinstance(method, str) and method in shipped:
+        return shipped[method]
+    folder = Path(str(method))
+    if is_bundle(folder):
+        bundle = Bundle(folder.resolve())
+        if bundle.training.get("format", FORMAT_VERSION) > FORMAT_VERSION:
+            raise InputError(f"{folder} was trained by a later lowpet: upgrade lowpet to use it")
+        return bundle
+    if respelt := shipped.get(str(method).lower().replace("-", "_")):
+        return respelt
+    if folder.exists():
+        raise InputError(f"{folder} is not a bundle: it has no configs/metadata.json")
+    raise InputError(f"unknown method '{method}': give a bundle's folder or {', '.join(shipped)}")
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise InputError(f"{file} does not exist")
+    try:
+        content = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{file} is not valid JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{file} must hold a JSON object, {{...}}")
+    return content

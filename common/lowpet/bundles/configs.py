@@ -1,0 +1,47 @@
+"""Building a bundle's objects with MONAI's parser, with clear errors."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from monai.bundle import ConfigParser
+
+from lowpet.bundles.bundle import Bundle
+from lowpet_data.errors import InputError
+
+
+def overridden(bundle: Bundle, config: str, overrides: Mapping[str, Any]) -> ConfigParser:
+    """The config with `overrides`. MONAI would accept a misspelt key in silence."""
+    parser = ConfigParser(bundle.config(config))
+    for key, value in overrides.items():
+        parent, _, name = key.replace("::", "#").rpartition("#")
+        siblings = parser.get(parent) if parent else parser.get()
+        # A component's class rejects the arguments that it does not know.
+        is_argument = isinstance(siblings, dict) and "_target_" in siblings
+        if key not in parser and not is_argument and not name.startswith("_"):
+            close = difflib.get_close_matches(key, parser.get(), n=1)
+            hint = f": did you mean '{close[0]}'?" if close else ""
+            raise InputError(f"{bundle.config_file(config)} has no setting '{key}'{hint}")
+        parser[key] = value
+    return parser
+
+
+def build_item(bundle: Bundle, config: str, item: str, overrides: Mapping[str, Any]) -> Any:
+    parser = overridden(bundle, config, overrides)
+    parser.read_meta(bundle.config("metadata"))
+    if item not in parser:
+        raise InputError(f"{bundle.config_file(config)} does not define '{item}'")
+    try:
+        return parser.get_parsed_content(item)
+    except (RuntimeError, ValueError, KeyError, ImportError) as error:
+        # MONAI wraps each failure in errors of its own.
+        causes = list(_causes(error))
+        if ours := next((cause for cause in causes if isinstance(cause, InputError)), None):
+            raise ours from None
+        raise InputError(f"{bundle.config_file(config)} fails: {causes[-1]}") from error
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__

@@ -1,0 +1,46 @@
+"""`lowpet info`."""
+
+from pathlib import Path
+from typing import Any
+
+from lowpet.bundles import open_bundle, shipped_bundles
+from lowpet.bundles.bundle import is_bundle
+
+
+def info(path: Path | str | None = None) -> dict[str, Any]:
+    """Describe an image, a list-mode file, a cohort, or a bundle (by folder or name).
+
+    With no path, list the methods.
+    """
+    shipped = shipped_bundles()
+    if path is None:
+        rows = [bundle.describe() for bundle in shipped]
+        return {"methods": [{"name": r["method"], "description": r["description"]} for r in rows]}
+    path = Path(path)
+    if is_bundle(path):
+        return open_bundle(path).describe()
+    if not path.exists() and str(path) in [bundle.name for bundle in shipped]:
+        return open_bundle(str(path)).describe()
+    if path.suffix.lower() in (".csv", ".tsv") or (path / "cohort.csv").is_file():
+        return _describe_cohort(path)
+
+    from lowpet_data import formats, listmode
+
+    if listmode.is_listmode(path):
+        return listmode.describe(listmode.open_listmode(path))
+    return formats.describe(formats.read_volume(path))
+
+
+def _describe_cohort(path: Path) -> dict[str, Any]:
+    from lowpet_data.cohort import check_images, read_cohort
+
+    cohort = read_cohort(path)
+    check_images(cohort)
+    extras = ("counts", "mask", "lesions", "anatomy", "noise_free")
+    return {
+        "format": "cohort",
+        "subjects": cohort.subjects,
+        "images": len(cohort.scans),
+        "fractions": sorted({scan.fraction for scan in cohort.scans}),
+        "optional_columns": [n for n in extras if any(getattr(scan, n) for scan in cohort.scans)],
+    }

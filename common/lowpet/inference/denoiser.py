@@ -1,0 +1,111 @@
+"""From a scan to a denoised scan with the same grid, units and timing."""
+
+from collections.abc import Callable
+
+import nibabel as nib
+import numpy as np
+import torch
+from nibabel.processing import resample_from_to
+from torch import Tensor, nn
+
+from lowpet_data.errors import InputError
+from lowpet_data.orientation import from_canonical, to_canonical
+from lowpet_data.volume import PET, Volume
+
+
+class Denoiser:
+    """A network and its inferer, applied frame by frame with the axes turned to RAS.
+
+    Voxels that are not finite count as zero and come back unchanged.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        network: nn.Module,
+        inferer: Callable[..., Tensor],
+        device: torch.device | str = "cpu",
+        uses_anatomy: bool = False,
+        gives_uncertainty: bool = False,
+    ) -> None:
+        self.name = name
+        self.device = torch.device(device)
+        self.network = network.to(self.device).eval()
+        self.inferer = inferer
+        self.uses_anatomy = uses_anatomy
+        self.gives_uncertainty = gives_uncertainty
+
+    def __call__(
+        self, volume: Volume, anatomy: Volume | None = None, *, strength: float = 1.0
+    ) -> Volume:
+        """`strength` blends the input (0) with the result (1)."""
+        return self._denoise(volume, anatomy, strength, uncertainty=False)[0]
+
+    def with_uncertainty(
+        self, volume: Volume, anatomy: Volume | None = None, *, strength: float = 1.0
+    ) -> tuple[Volume, Volume]:
+        """The denoised scan, and the standard deviation of each voxel's error."""
+        self.require_uncertainty()
+        denoised, deviation = self._denoise(volume, anatomy, strength, uncertainty=True)
+        return denoised, deviation
+
+    def require_uncertainty(self) -> None:
+        if not self.gives_uncertainty:
+            raise InputError(f"{self.name} does not estimate its uncertainty: use anydose")
+
+    def _denoise(
+        self, volume: Volume, anatomy: Volume | None, strength: float, *, uncertainty: bool
+    ) -> list[Volume]:
+        require_pet(volume)
+        guide = None
+        if anatomy is not None and self.uses_anatomy:
+            guide = self._tensor(_on_grid_of(volume, anatomy), volume.affine)
+        frames_shape = (*volume.data.shape[:3], volume.frame_count)
+        results = [np.empty(frames_shape, np.float32, order="F") for _ in range(1 + uncertainty)]
+        for index in range(volume.frame_count):
+            frame = volume.frame(index)
+            # Full float32: TensorFloat would make a GPU's answer differ from a CPU's.
+            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                inputs = self._tensor(frame, volume.affine)
+                output = self.inferer(inputs, self.network, anatomy=guide, uncertainty=uncertainty)
+                output = _blend(inputs, output, strength).cpu().numpy()[0]
+            del inputs
+            for result, channel in zip(results, output, strict=False):
+                result[..., index] = from_canonical(channel, volume.affine)
+                np.copyto(result[..., index], frame, where=~np.isfinite(frame))
+        step = f"denoised by lowpet {self.name}" + f" at strength {strength:g}" * (strength != 1)
+        denoised = volume.derived(results[0].reshape(volume.data.shape, order="F"), step)
+        deviations = [result.reshape(volume.data.shape, order="F") for result in results[1:]]
+        return [denoised, *(denoised.derived(sd, "standard deviation") for sd in deviations)]
+
+    def _tensor(self, image: np.ndarray, affine: np.ndarray) -> Tensor:
+        canonical = np.array(to_canonical(image, affine), np.float32, order="C")
+        return torch.from_numpy(canonical).nan_to_num_(0, 0, 0).to(self.device)[None, None]
+
+
+def require_pet(volume: Volume) -> None:
+    """Refuse a CT or MR: by its header or, for a CT without one, by its air at -1000 HU."""
+    sample = volume.frame(0)[::2, ::2, ::2]
+    air = np.count_nonzero((sample > -1100) & (sample < -900))
+    below_water = np.count_nonzero((sample > -850) & (sample < -150))
+    is_ct = air > 0.05 * sample.size and air > 2 * below_water
+    if volume.modality != PET or is_ct:
+        kind = "CT, by its values near -1000" if volume.modality == PET else volume.modality
+        raise InputError(f"this image is {kind}, not PET: give the PET scan")
+
+
+def _blend(inputs: Tensor, output: Tensor, strength: float) -> Tensor:
+    if strength == 1:
+        return output
+    noise_kept = (1 - strength) * (inputs - output[:, :1])
+    return torch.cat([output[:, :1] + noise_kept, output[:, 1:].hypot(noise_kept)], dim=1)
+
+
+def _on_grid_of(volume: Volume, anatomy: Volume) -> np.ndarray:
+    source = np.nan_to_num(anatomy.frame(0)).astype(np.float32)
+    grid = (volume.data.shape[:3], volume.affine)
+    image = resample_from_to(nib.Nifti1Image(source, anatomy.affine), grid, order=1, cval=np.nan)
+    resampled = np.asarray(image.dataobj)
+    if np.isnan(resampled).all():
+        raise InputError("the anatomical image does not overlap the scan: register it first")
+    return np.nan_to_num(resampled, nan=float(source.min()))

@@ -1,0 +1,54 @@
+"""MONAI inferers that take one whole volume, [1, 1, x, y, z], in any unit.
+
+Each returns the denoised volume as channel 0. Asked for `uncertainty`, a network that has a second
+channel returns it too: the standard deviation, in the same unit.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor
+
+from lowpet.inference.regions import body_box, tiles
+
+
+class FilterInferer(Inferer):
+    """Applies a transform of [channel, x, y, z] in place of a network."""
+
+    def __init__(self, transform: Callable[[Any], Any]) -> None:
+        self.transform = transform
+
+    def __call__(self, inputs: Tensor, network: Any = None, *args: Any, **kwargs: Any) -> Tensor:
+        return torch.as_tensor(self.transform(inputs[0].cpu().numpy()))[None]
+
+
+class VolumeInferer(Inferer):
+    """Runs a `VolumeNetwork` on the box around the body; the air outside is returned as it came.
+
+    A box of more than `tile_voxels` is computed in overlapping tiles. `keep_total` spreads any
+    change in the total activity back over the box, in proportion to its values.
+    """
+
+    def __init__(self, tile_voxels: int = 10_000_000, keep_total: bool = True) -> None:
+        self.tile_voxels = tile_voxels
+        self.keep_total = keep_total
+
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+        channels = 2 if kwargs.get("uncertainty") else 1
+        output = inputs.new_zeros((1, channels, *inputs.shape[2:]))
+        output[:, :1] = inputs
+        if not inputs.max() > 0:
+            return output
+        box = (..., *body_box(inputs[0, 0].cpu().numpy()))
+        body, restored = inputs[box], output[box]
+        scale = network.scale(body).clamp_min(1e-30)
+        for tile in tiles(body.shape[2:], network.multiple, network.reach, self.tile_voxels):
+            piece = network.restore(body[..., *tile.read] / scale)
+            restored[..., *tile.written] = piece[:, :channels, *tile.kept] * scale
+        if self.keep_total:
+            image, magnitude = restored[:, :1], restored[:, :1].abs()
+            lost = body.sum(dtype=torch.float64) - image.sum(dtype=torch.float64)
+            image.add_(magnitude, alpha=float(lost / magnitude.sum().clamp_min(1e-30)))
+        return output

@@ -1,0 +1,47 @@
+"""A picture of a scan before and after denoising, to check that only noise was removed."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lowpet_data.body import body_mask
+from lowpet_data.orientation import canonical_spacing_mm, to_canonical
+from lowpet_data.outputs import staged
+from lowpet_data.volume import Volume
+
+_VIEWS = {"Coronal": 1, "Sagittal": 0, "Transverse": 2}
+
+
+def write_qc_picture(before: Volume, after: Volume, file: Path, *, overwrite: bool) -> None:
+    """Three planes through the centre of the activity, of the last frame, at the true aspect."""
+    noisy, clean = (
+        np.nan_to_num(
+            to_canonical(scan.frame(scan.frame_count - 1), scan.affine), posinf=0, neginf=0
+        )
+        for scan in (before, after)
+    )
+    body = body_mask(clean)
+    top = (float(np.percentile(clean[body], 99)) if body.any() else 0) or 1
+    spacing = canonical_spacing_mm(before.affine)
+    figure = Figure(figsize=(10, 10), layout="constrained")
+    grid = figure.subplots(3, 3)
+    for row, (view, axis) in zip(grid, _VIEWS.items(), strict=True):
+        profile = body.sum(axis=tuple({0, 1, 2} - {axis})) + 1e-9
+        index = round(float(np.average(np.arange(len(profile)), weights=profile)))
+        across, up = np.delete(spacing, axis)
+        first, second = (image.take(index, axis).T for image in (noisy, clean))
+        style = {"origin": "lower", "aspect": up / across, "interpolation": "nearest"}
+        for panel, plane in zip(row, (first, second), strict=False):
+            activity = panel.imshow(plane, cmap="gray_r", vmin=0, vmax=top, **style)
+        removed = row[2].imshow(first - second, cmap="RdBu_r", vmin=-top / 2, vmax=top / 2, **style)
+        row[0].set_ylabel(view)
+    for panel in grid.flat:
+        panel.set(xticks=[], yticks=[])
+    for panel, title in zip(grid[0], ("Before", "After", "Removed"), strict=True):
+        panel.set_title(title)
+    for colours, panels in ((activity, grid[:, :2]), (removed, grid[:, 2])):
+        bar = figure.colorbar(colours, ax=panels, location="bottom", aspect=12 * panels.ndim)
+        bar.set_label(before.units, parse_math=False)
+    with staged(file, overwrite=overwrite) as stand_in:
+        figure.savefig(stand_in, dpi=100)

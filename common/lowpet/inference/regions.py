@@ -1,0 +1,87 @@
+"""Which part of a volume to compute, and in which pieces."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lowpet_data.body import tissue_level
+
+Box = tuple[slice, ...]
+
+_BODY_SHARE_OF_TISSUE_LEVEL = 0.05
+_BLOCK = 4
+
+
+def occupied_box(occupied: np.ndarray) -> Box:
+    """The smallest box around the true voxels, of which there must be one."""
+    plane = occupied.any(axis=2)
+    profiles = plane.any(axis=1), plane.any(axis=0), occupied.any(axis=(0, 1))
+    return tuple(slice(int(on[0]), int(on[-1]) + 1) for on in map(np.flatnonzero, profiles))
+
+
+def body_box(image: np.ndarray, margin: int = 2) -> Box:
+    """The box that holds the body: outside it no 4 x 4 x 4 block averages 5% of the tissue level.
+
+    It is measured from the non-zero voxels, so a margin of zeros moves it and changes nothing else.
+    """
+    filled = occupied_box(image != 0)
+    blocks = inner = image[filled]
+    for axis in range(3):
+        blocks = _block_means(blocks, axis)
+    body = np.abs(blocks) >= _BODY_SHARE_OF_TISSUE_LEVEL * tissue_level(blocks)
+    return tuple(
+        slice(
+            outer.start + max(part.start * _BLOCK - margin, 0),
+            outer.start + min(part.stop * _BLOCK + margin, side),
+        )
+        for outer, part, side in zip(filled, occupied_box(body), inner.shape, strict=True)
+    )
+
+
+def _block_means(image: np.ndarray, axis: int) -> np.ndarray:
+    planes = np.moveaxis(image, axis, 0)
+    sums = planes[::_BLOCK].copy(order="K")
+    for offset in range(1, _BLOCK):
+        part = planes[offset::_BLOCK]
+        sums[: len(part)] += part
+    counts = np.minimum(len(planes) - np.arange(0, len(planes), _BLOCK), _BLOCK)
+    return np.moveaxis(sums / counts[:, None, None].astype(sums.dtype), 0, axis)
+
+
+class Tile(NamedTuple):
+    """`read` from the volume; the result's `kept` part is the answer for the volume's `written`."""
+
+    read: Box
+    kept: Box
+    written: Box
+
+
+def tiles(
+    shape: Sequence[int], multiple: Sequence[int], reach: Sequence[int], max_voxels: int
+) -> Iterator[Tile]:
+    """Cut a volume into pieces that each carry all that a network can see, so no seam shows."""
+    halos = [math.ceil(far / step) * step for far, step in zip(reach, multiple, strict=True)]
+    cores, counts = list(shape), [1, 1, 1]
+
+    def voxels() -> int:
+        sides = zip(cores, halos, shape, counts, strict=True)
+        return math.prod(min(core + halo * min(n - 1, 2), side) for core, halo, side, n in sides)
+
+    while voxels() > max_voxels:
+        axis = max(range(3), key=lambda axis: cores[axis] / (halos[axis] + multiple[axis]))
+        if cores[axis] <= halos[axis] + multiple[axis]:
+            break
+        counts[axis] += 1
+        cores[axis] = math.ceil(shape[axis] / counts[axis] / multiple[axis]) * multiple[axis]
+
+    for spans in itertools.product(*map(_spans, shape, cores, halos)):
+        yield Tile(*zip(*spans, strict=True))
+
+
+def _spans(side: int, core: int, halo: int) -> Iterator[tuple[slice, slice, slice]]:
+    for start in range(0, side, core):
+        stop, first = min(start + core, side), max(start - halo, 0)
+        yield slice(first, stop + halo), slice(start - first, stop - first), slice(start, stop)

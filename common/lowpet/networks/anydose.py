@@ -1,0 +1,112 @@
+"""lowpet's own network: blind to dose, unit and scanner."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lowpet.networks.base import VolumeNetwork
+
+
+class AnyDoseNet(VolumeNetwork):
+    """A small 3D U-Net that sees the image only relative to its local level and local roughness.
+
+    With m the smoothed image and r the local mean of |x - m|, its inputs are (x - m) / r, the
+    relative roughness and the level. It returns x + a (x - m') + b r, where m' is a lighter
+    smoothing and a and b are predicted for each voxel: b = 0 and a = 0, where training starts,
+    leaves the image alone. A second channel is the error's standard deviation, a multiple of r.
+
+    All convolutions run at half resolution or below, which is what makes it fast. `widths` are the
+    channels at 1/2, 1/4, ... resolution, and `blocks` the residual blocks there, down and up.
+    """
+
+    def __init__(
+        self, widths: Sequence[int] = (40, 64, 96), blocks: Sequence[int] = (1, 1, 1)
+    ) -> None:
+        coarsest = 2 ** len(widths)
+        convolutions = sum(4 * count * 2**level for level, count in enumerate(blocks, 1))
+        reach = 9 + convolutions - 2 * blocks[-1] * coarsest + coarsest
+        super().__init__(multiple=(coarsest,) * 3, reach=(reach,) * 3)
+        self.stem = nn.Conv3d(3, widths[0], 4, stride=2, padding=1)
+        steps = list(zip(pairwise(widths), blocks, strict=False))
+        self.encoder = nn.ModuleList(_Down(fine, coarse, n) for (fine, coarse), n in steps)
+        self.middle = _blocks(widths[-1], blocks[-1])
+        self.decoder = nn.ModuleList(_Up(coarse, fine, n) for (fine, coarse), n in reversed(steps))
+        self.head = nn.Conv3d(widths[0], 3 * 8, 3, padding=1)
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
+        for parameter in self.parameters():
+            if parameter.ndim == 5:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last_3d)
+
+    def restore_padded(self, scaled: Tensor) -> Tensor:
+        light = smoothed(scaled, 1)
+        smooth = smoothed(light, 2)
+        detail, level = scaled - smooth, smooth.abs() + 0.02
+        roughness = smoothed(smoothed(detail.abs(), 1), 2) + 0.005 * level
+        inputs = [detail / roughness, 0.5 * (roughness / level).log() + 1, 0.5 * level.log()]
+        features = self.stem(torch.stack([each[:, 0] for each in inputs], 4).permute(0, 4, 1, 2, 3))
+        skips: list[Tensor] = []
+        for down in self.encoder:
+            skip, features = down(features)
+            skips.append(skip)
+        features = self.middle(features)
+        for index, up in enumerate(self.decoder):
+            features = up(features, skips[len(skips) - 1 - index])
+        maps = _to_full_resolution(self.head(features)).float()
+        image = scaled + maps[:, :1] * (scaled - light) + maps[:, 1:2] * roughness
+        return torch.cat([image, (maps[:, 2:] - 1).clamp(-8.0, 4.0).exp() * roughness], dim=1)
+
+
+def smoothed(image: Tensor, step: int) -> Tensor:
+    """The (1, 2, 1) / 4 filter along each axis, between voxels `step` apart."""
+    padded, far = functional.pad(image, [step] * 6, mode="replicate"), 2 * step
+    padded = padded[:, :, :-far] + padded[:, :, far:] + 2 * padded[:, :, step:-step]
+    padded = padded[:, :, :, :-far] + padded[:, :, :, far:] + 2 * padded[:, :, :, step:-step]
+    padded = padded[..., :-far] + padded[..., far:] + 2 * padded[..., step:-step]
+    return padded / 64
+
+
+def _to_full_resolution(features: Tensor) -> Tensor:
+    """Deal the channels out to the 2 x 2 x 2 voxels that each one covers, channels last."""
+    batch, x, y, z = features.shape[0], features.shape[2], features.shape[3], features.shape[4]
+    cubes = features.permute(0, 2, 3, 4, 1).reshape(batch * x, y, z, 2, 2, -1)
+    voxels = cubes.permute(0, 3, 1, 4, 2, 5).reshape(batch, 2 * x, 2 * y, 2 * z, -1)
+    return voxels.permute(0, 4, 1, 2, 3)
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv3d(width, width, 3, padding=1)
+        self.second = nn.Conv3d(width, width, 3, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(functional.silu(self.first(features), inplace=True)).add_(features)
+
+
+class _Down(nn.Module):
+    def __init__(self, fine: int, coarse: int, blocks: int) -> None:
+        super().__init__()
+        self.blocks = _blocks(fine, blocks)
+        self.halve = nn.Conv3d(fine, coarse, 2, stride=2)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        skip = self.blocks(features)
+        return skip, self.halve(skip)
+
+
+class _Up(nn.Module):
+    def __init__(self, coarse: int, fine: int, blocks: int) -> None:
+        super().__init__()
+        self.spread = nn.Conv3d(coarse, 8 * fine, 1)
+        self.blocks = _blocks(fine, blocks)
+
+    def forward(self, features: Tensor, skip: Tensor) -> Tensor:
+        return self.blocks(_to_full_resolution(self.spread(features)) + skip)
+
+
+def _blocks(width: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(_Residual(width) for _ in range(count)))

@@ -1,0 +1,51 @@
+"""One MLflow run. Each is created afresh, so runs never merge, whatever their names."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lowpet.tracking.store import open_store
+
+
+@dataclass(frozen=True)
+class Run:
+    """Log no path or subject's name: either can name a patient."""
+
+    client: Any
+    id: str
+
+    def log_parameters(self, parameters: Mapping[str, Any]) -> None:
+        from mlflow.entities import Param
+
+        self.client.log_batch(self.id, params=[Param(k, str(v)) for k, v in parameters.items()])
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        from mlflow.entities import Metric
+
+        now_ms = int(time.time() * 1000)
+        finite = [Metric(k, float(v), now_ms, step) for k, v in metrics.items() if math.isfinite(v)]
+        self.client.log_batch(self.id, metrics=finite)
+
+    def log_file(self, file: Path, folder: str | None = None) -> None:
+        self.client.log_artifact(self.id, str(file), folder)
+
+
+@contextmanager
+def start_run(name: str, *, kind: str, parent: Run | None = None) -> Iterator[Run]:
+    """A new run, tagged with its `kind`, that ends as finished, failed or killed."""
+    client, experiment = open_store()
+    tags = {"kind": kind} | ({"mlflow.parentRunId": parent.id} if parent else {})
+    run = Run(client, client.create_run(experiment, run_name=name, tags=tags).info.run_id)
+    status = "FAILED"
+    try:
+        yield run
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        raise
+    finally:
+        client.set_terminated(run.id, status)

@@ -1,0 +1,1 @@
+"""Training: a cohort in memory, patches from it, one trainer for networks and one for filters."""

@@ -1,0 +1,60 @@
+"""What a killed training needs in order to go on."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lowpet.bundles.weights import save_tensors
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Standing:
+    """Where a training stands."""
+
+    step: int = 0
+    seconds: float = 0.0
+    best_scores: dict[str, float] = field(default_factory=dict)
+    best_step: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+class Checkpoint:
+    """A hidden file beside the output. It is taken up only by a training of the same `identity`."""
+
+    def __init__(self, output: Path, identity: str, parts: Mapping[str, Any]) -> None:
+        self.file = output.with_name(f".{output.name}.checkpoint.pt")
+        self.identity = identity
+        self.parts = parts
+
+    def load(self) -> Standing:
+        if not self.file.is_file():
+            return Standing()
+        saved = torch.load(self.file, map_location="cpu", weights_only=True)
+        if saved["identity"] != self.identity:
+            log.info("Starting afresh: the unfinished training here had other data or settings")
+            return Standing()
+        for name, part in self.parts.items():
+            part.load_state_dict(saved["parts"][name])
+        log.info("Resuming from step %d", saved["standing"]["step"])
+        return Standing(**saved["standing"])
+
+    def save(self, standing: Standing) -> None:
+        parts = {name: part.state_dict() for name, part in self.parts.items()}
+        content = {"identity": self.identity, "parts": parts, "standing": asdict(standing)}
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.file.with_suffix(".partial")
+        try:
+            save_tensors(content, draft)
+            draft.replace(self.file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        self.file.unlink(missing_ok=True)

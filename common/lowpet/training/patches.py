@@ -1,0 +1,118 @@
+"""Endless batches of randomly placed, flipped and turned patches."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lowpet.training.centres import BodyCentres, Centres
+from lowpet.training.dataset import Example, TrainingSet
+
+Batch = dict[str, Tensor]
+
+
+class PatchSampler:
+    """Batches of `image`, `label` and `lesions`, each [batch, 1, *size], and `target_noise`.
+
+    The first `swapped_axes` axes change places at random: with flips, 2 gives the transaxial
+    quarter turns. Other angles would interpolate, and so smooth the noise that is to be learned.
+    A `cleaner_share` of the patches that have a noise-free target lose a random part of their
+    noise, which teaches a network to leave clean images alone.
+    """
+
+    def __init__(
+        self,
+        dataset: TrainingSet,
+        size: Sequence[int],
+        batch_size: int,
+        centres: Callable[..., Centres] | None = None,
+        swapped_axes: int = 2,
+        cleaner_share: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        self.dataset = dataset
+        self.size = tuple(size)
+        self.batch_size = batch_size
+        self.swapped_axes = swapped_axes
+        self.cleaner_share = cleaner_share
+        self.seed = seed
+        self._find_centres = centres or BodyCentres()
+        self.rng = np.random.default_rng(seed)
+        self.centres = self._find_centres(dataset, dataset.training, self.size, self.rng)
+
+    def restart(self, *, step: int, rank: int) -> None:
+        """Give each process, and each resumption, patches of its own."""
+        self.rng = np.random.default_rng([self.seed, step, rank])
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self._batches(self.dataset.training, self.centres, lambda: self.rng)
+
+    def validation_batches(self, count: int) -> list[Batch]:
+        """The same patches of the validation subjects every time."""
+        rng, examples = np.random.default_rng(self.seed), self.dataset.validation
+        centres = BodyCentres(per_image=64)(self.dataset, examples, self.size, rng)
+        batches = self._batches(examples, centres, lambda: rng)
+        return [next(batches) for _ in range(count)]
+
+    def _batches(
+        self, examples: Sequence[Example], centres: Centres, rng: Callable[[], np.random.Generator]
+    ) -> Iterator[Batch]:
+        cumulative = np.cumsum(centres.weight)
+        while True:
+            picks = np.searchsorted(cumulative, rng().random(self.batch_size) * cumulative[-1])
+            chosen = [examples[index] for index in centres.example[picks]]
+            shift = (
+                rng().uniform(-1, 1, (self.batch_size, 3)) * centres.jitter * np.array(self.size)
+            )
+            yield self._cut(chosen, centres.voxel[picks] + shift.round().astype(int), rng())
+
+    def _cut(self, examples: list[Example], centres: np.ndarray, rng: np.random.Generator) -> Batch:
+        voxels, count = self.dataset.voxels, len(examples)
+
+        def on_device(values: np.ndarray) -> Tensor:
+            return torch.from_numpy(values).to(voxels.device, non_blocking=True)
+
+        x, y, z = map(on_device, self._addresses(examples, centres, rng))
+        addresses = (x[:, :, None, None] + y[:, None, :, None] + z[:, None, None, :])[:, None]
+        offsets = on_device(np.array([[e.image, e.reference, e.labels] for e in examples]).T.copy())
+        image, label, labels = (
+            voxels[addresses + offset.view(-1, 1, 1, 1, 1)].float() for offset in offsets
+        )
+        noise = np.array([example.target_noise for example in examples])
+        cleaner = (noise == 0) & (rng.random(count) < self.cleaner_share)
+        factors = [
+            [example.gain for example in examples],
+            noise,
+            noise * [example.nested for example in examples],
+            np.where(cleaner, rng.random(count) ** 2, 1),
+        ]
+        gain, target_noise, shared, kept = on_device(np.float32(factors)).view(4, -1, 1, 1, 1, 1)
+        return {
+            "image": gain * torch.lerp(label, image, kept),
+            "label": gain * (label + shared * (label - image)),
+            "lesions": labels.clamp_min(0),
+            "target_noise": target_noise,
+        }
+
+    def _addresses(
+        self, examples: list[Example], centres: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[np.ndarray]:
+        """For each patch axis, [batch, side] offsets. Past the image's end, its edge repeats."""
+        shapes = np.array([example.shape for example in examples])
+        strides = np.stack(
+            [shapes[:, 1] * shapes[:, 2], shapes[:, 2], np.ones(len(shapes), int)], 1
+        )
+        axes = np.tile(np.arange(3), (len(examples), 1))
+        axes[:, : self.swapped_axes] = rng.permuted(axes[:, : self.swapped_axes], axis=1)
+        shapes, strides, centres = (
+            np.take_along_axis(values, axes, 1)[..., None] for values in (shapes, strides, centres)
+        )
+        for axis, side in enumerate(self.size):
+            # Keep the patch inside the image as far as it fits, so that its noise is real.
+            spare = shapes[:, axis] - side
+            first = np.clip(
+                centres[:, axis] - side // 2, np.minimum(spare, 0), np.maximum(spare, 0)
+            )
+            steps = np.where(rng.random(first.shape) < 0.5, np.arange(side), np.arange(side)[::-1])
+            yield np.clip(first + steps, 0, shapes[:, axis] - 1) * strides[:, axis]

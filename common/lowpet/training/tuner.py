@@ -1,0 +1,124 @@
+"""Tuning a filter's parameters on a cohort."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from ignite.engine import Events
+from monai.engines import Trainer
+from tqdm import tqdm
+
+from lowpet.bundles.writing import BundleWriter
+from lowpet.metrics import nrmse
+from lowpet.tracking.handler import ScoreEvents
+from lowpet.training.dataset import TrainingSet
+
+Settings = dict[str, float]
+
+
+class FilterTuner(Trainer):
+    """Finds the parameters, each within its `ranges`, that give a filter the lowest mean NRMSE.
+
+    One epoch tries one setting on up to `images` images. `inferer` is the `FilterInferer` to tune:
+    the search starts from its filter's own settings, and rebuilds that filter for each trial.
+    """
+
+    def __init__(
+        self,
+        *,
+        inferer: Any,
+        ranges: Mapping[str, Sequence[float]],
+        dataset: TrainingSet,
+        writer: BundleWriter,
+        max_epochs: int = 30,
+        minutes: float | None = None,
+        images: int = 8,
+        train_handlers: Sequence[Any] = (),
+    ) -> None:
+        super().__init__(
+            "cpu",
+            max_epochs,
+            itertools.repeat(None),
+            epoch_length=1,
+            iteration_update=self._try_next,
+            handlers=train_handlers,
+            event_names=[ScoreEvents],
+            decollate=False,
+        )
+        self.writer, self.minutes, self.dataset = writer, minutes, dataset
+        self._filter: Callable[..., Any] = type(inferer.transform)
+        self._settings = {k: v for k, v in vars(inferer.transform).items() if k[0] != "_"}
+        # Spread over the doses, since the best setting depends on the noise.
+        by_dose = sorted(dataset.training, key=lambda example: example.pair.low.fraction)
+        picks = np.unique(np.linspace(0, len(by_dose) - 1, images).round().astype(int))
+        self._volumes = [dataset.volumes(by_dose[index]) for index in picks]
+        self._search = _compass_search({name: self._settings[name] for name in ranges}, ranges)
+        self._candidate = next(self._search)
+        self._best: tuple[float, Settings] = (math.inf, self._candidate)
+        self.parameters = {
+            **{f"range.{name}": list(bounds) for name, bounds in ranges.items()},
+            "cohort_subjects": len(dataset.fingerprints),
+            "training_images": len(picks),
+            "target": dataset.target,
+        }
+        self.record: dict[str, Any] = {}
+        self.add_event_handler(Events.STARTED, self._start)
+
+    def _start(self) -> None:
+        self._bar = tqdm(desc=f"Tuning {self.writer.source.method}", unit=" trials", disable=None)
+        self._deadline = time.monotonic() + 60 * (self.minutes or math.inf)
+
+    def _try_next(self, *_: Any) -> None:
+        apply = self._filter(**{**self._settings, **self._candidate})
+        errors = [
+            nrmse(
+                apply(each["image"].numpy()[None])[0], each["label"].numpy(), each["mask"].numpy()
+            )
+            for each in self._volumes
+        ]
+        error = float(np.mean(errors))
+        self._best = min(self._best, (error, self._candidate), key=lambda trial: trial[0])
+        self.state.metrics = {"train_nrmse": error, "best_nrmse": self._best[0], **self._candidate}
+        self.fire_event(ScoreEvents.SCORED)
+        self._bar.update()
+        try:
+            self._candidate = self._search.send(error)
+            if self.state.epoch < self.state.max_epochs and time.monotonic() < self._deadline:
+                return
+        except StopIteration:
+            pass
+        self._finish()
+
+    def _finish(self) -> None:
+        self._bar.close()
+        error, settings = self._best
+        described = {k: v for k, v in self.parameters.items() if not k.startswith("range.")}
+        self.record = {**described, "trials": self.state.epoch, "nrmse": error, **settings}
+        if self.state.rank == 0:
+            record = {**self.record, "subjects": sorted(self.dataset.fingerprints)}
+            self.writer.write({"filter": settings}, record)
+        self.terminate()
+
+
+def _compass_search(
+    start: Settings, ranges: Mapping[str, Sequence[float]]
+) -> Generator[Settings, float, None]:
+    """Yields settings and is sent their errors. Each parameter is multiplied and divided by a
+    factor, which shrinks when no move helps. A range of whole numbers keeps its parameter whole.
+    """
+    best, lowest = start, (yield start)
+    tried, factor = [start], 1.6
+    while factor > 1.02:
+        before = lowest
+        for (name, (low, high)), move in itertools.product(ranges.items(), (factor, 1 / factor)):
+            digits = None if isinstance(low, int) and isinstance(high, int) else 3
+            candidate = {**best, name: round(min(max(best[name] * move, low), high), digits)}
+            if candidate not in tried:
+                tried.append(candidate)
+                if (error := (yield candidate)) < lowest:
+                    best, lowest = candidate, error
+        if lowest == before:
+            factor = math.sqrt(factor)

@@ -1,0 +1,26 @@
+"""Turning an array so that its axes run right, anterior and superior, and back. Both are views."""
+
+import numpy as np
+from nibabel import orientations
+
+_RAS = orientations.axcodes2ornt("RAS")
+
+
+def to_canonical(image: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    return orientations.apply_orientation(image, _orientation(affine))
+
+
+def from_canonical(image: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    back = orientations.ornt_transform(_RAS, _orientation(affine))
+    return orientations.apply_orientation(image, back)
+
+
+def canonical_spacing_mm(affine: np.ndarray) -> np.ndarray:
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    return np.where(spacing > 0, spacing, 1)[np.argsort(_orientation(affine)[:, 0])]
+
+
+def _orientation(affine: np.ndarray) -> np.ndarray:
+    orientation = orientations.io_orientation(affine)
+    # A single slice can come with no thickness, and so with no third direction.
+    return _RAS if np.isnan(orientation).any() else orientation
