@@ -9,21 +9,22 @@ from lowpet_data.phantoms.canvas import Canvas, Region
 from lowpet_data.phantoms.fields import maze
 from lowpet_data.phantoms.lesions import add_disease
 from lowpet_data.phantoms.parts import INSIDE, SIDES, SOFT, lump
-from lowpet_data.phantoms.phantom import Lattice, Phantom
+from lowpet_data.phantoms.phantom import Phantom
 from lowpet_data.phantoms.solids import curve, ellipsoid, tube
 from lowpet_data.phantoms.tissues import draw_tissues
+from lowpet_data.projection import Grid
 
 RESOLUTION_MM = 4.3
 NEURAL = ("white", "grey", "csf")
 
 
-def brain(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
+def brain(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
     size = rng.uniform(0.92, 1.06) * rng.uniform(0.95, 1.05, 3)
     pose = parts.random_pose(rng, size, roll_deg=rng.normal(0, 4), tilt_deg=5, shift_mm=4)
     tissues = draw_tissues(tracer, rng, rodent=False)
     if tracer == "amyloid":
         tissues["grey"] = replace(tissues["grey"], suv=rng.uniform(1, 3))
-    canvas = Canvas(lattice, tissues, rng, pose=pose, warps=[(1.6, 22), (0.9, 5)], mr=True)
+    canvas = Canvas(grid, tissues, rng, pose=pose, warps=[(1.6, 22), (0.9, 5)], mr=True)
     neck = canvas.region(*tube([(0, -12, -70), (0, -18, -220)], 54))
     canvas.paint(neck, "fat")
     canvas.paint(neck, "muscle", grow=-5)
@@ -84,7 +85,7 @@ def folded(
     # Read the pattern near the surface above each point, so that clefts stand upright in it.
     offsets *= 1 + 0.75 * below / (np.linalg.norm(offsets, axis=0) + 0.3 * wavelength)
     pattern = maze(offsets, wavelength, canvas.rng)
-    steps = np.multiply(canvas.lattice.voxel_mm, canvas.units_per_mm).tolist()
+    steps = np.multiply(canvas.grid.voxel_mm, canvas.units_per_mm).tolist()
     slope = np.sqrt(sum(part**2 for part in np.gradient(pattern, *steps)))
     across = np.abs(pattern) / np.maximum(slope, 8 / wavelength)
     floor = depth * (1 + 0.1 * maze(offsets[:, ::2, ::2, ::2], 2 * wavelength, canvas.rng))

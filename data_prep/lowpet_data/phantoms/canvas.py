@@ -8,9 +8,10 @@ import numba
 import numpy as np
 
 from lowpet_data.phantoms.fields import log_uniform, smooth_field
-from lowpet_data.phantoms.phantom import Lattice, Phantom
+from lowpet_data.phantoms.phantom import Phantom
 from lowpet_data.phantoms.solids import Solid
 from lowpet_data.phantoms.tissues import ORGAN_NAMES, Tissue
+from lowpet_data.projection import Grid
 
 Box = tuple[slice, slice, slice]
 FAR = 1e4
@@ -38,7 +39,7 @@ class Canvas:
 
     def __init__(
         self,
-        lattice: Lattice,
+        grid: Grid,
         tissues: dict[str, Tissue],
         rng: np.random.Generator,
         *,
@@ -47,22 +48,22 @@ class Canvas:
         mr: bool = False,
     ) -> None:
         pose = np.eye(4) if pose is None else pose
-        self.lattice, self.tissues, self.rng, self.mr = lattice, tissues, rng, mr
+        self.grid, self.tissues, self.rng, self.mr = grid, tissues, rng, mr
         self.units_per_mm = float(abs(np.linalg.det(pose))) ** (1 / 3)
-        self.voxel = float(np.mean(lattice.voxel_mm)) * self.units_per_mm
-        x, y, z = np.ix_(*lattice.axes_mm())
-        self.points = np.empty((3, *lattice.shape), np.float32)
+        self.voxel = float(np.mean(grid.voxel_mm)) * self.units_per_mm
+        x, y, z = np.ix_(*(axis.astype(np.float32) for axis in grid.axes_mm))
+        self.points = np.empty((3, *grid.shape), np.float32)
         for coordinate, (a, b, c, shift) in zip(self.points, pose[:3].tolist(), strict=True):
             np.add(a * x + b * y + shift, c * z, out=coordinate)
         for amplitude, sigma in warps:
             for coordinate in self.points:
-                coordinate += amplitude * smooth_field(lattice, sigma / self.units_per_mm, rng)
+                coordinate += amplitude * smooth_field(grid, sigma / self.units_per_mm, rng)
         self._sparse = self.points[:, ::STRIDE, ::STRIDE, ::STRIDE].copy()
-        self._layers = np.zeros((3, *lattice.shape), np.float32)
+        self._layers = np.zeros((3, *grid.shape), np.float32)
         self.activity, self.mu_per_mm, self.anatomy = self._layers
         self.anatomy[:] = 0 if mr else -1000
-        self.organs = np.zeros(lattice.shape, np.uint8)
-        self.lesions = np.zeros(lattice.shape, np.uint8)
+        self.organs = np.zeros(grid.shape, np.uint8)
+        self.lesions = np.zeros(grid.shape, np.uint8)
 
     def region(self, *solids: Solid, blend: float = 0, reach: float = 0) -> Region:
         """The union of `solids`, with distances that hold up to `reach` outside it."""
@@ -115,11 +116,13 @@ class Canvas:
     def add_texture(self, resolution_mm: float, strength: float) -> None:
         """Make each organ but the fluids uneven in its own way, at three scales."""
         fluid = np.isin(ORGAN_NAMES, ("bladder", "blood", "urine", "gall", "water"))
-        exponent = np.zeros(self.lattice.shape, np.float32)
-        for low, high in ((0.25, 0.6), (0.6, 1.6), (1.6, 6)):
+        exponent = np.zeros(self.grid.shape, np.float32)
+        for low, high, share in ((0.25, 0.6, 0.7), (0.6, 1.6, 1), (1.6, 6, 1)):
             sigma_mm = resolution_mm * log_uniform(self.rng, low, high)
-            field = smooth_field(self.lattice, sigma_mm, self.rng)
-            weights = strength * self.rng.uniform(0.2, 1) * self.rng.uniform(0.1, 1.3, len(fluid))
+            field = smooth_field(self.grid, sigma_mm, self.rng)
+            weights = (
+                strength * share * self.rng.uniform(0.2, 1) * self.rng.uniform(0.1, 1.3, len(fluid))
+            )
             field *= np.where(fluid, 0, weights).astype(np.float32)[self.organs]
             exponent += field
         self.activity *= np.exp(exponent, out=exponent)
@@ -127,11 +130,11 @@ class Canvas:
     def finish(self, tracer: str = "", trunk_z: tuple[float, float] = (-FAR, FAR)) -> Phantom:
         height = self.points[2]
         trunk = (self.organs > 0) & (height > trunk_z[0]) & (height < trunk_z[1])
-        return Phantom(self.lattice, *self._layers, self.organs, self.lesions, trunk, tracer)
+        return Phantom(self.grid, *self._layers, self.organs, self.lesions, trunk, tracer)
 
     def _box_around(self, solid: Solid, reach: float) -> tuple[np.ndarray, np.ndarray] | None:
         # The warp has no inverse, so look the solid up among every few voxels' coordinates.
-        margin = reach + STRIDE * max(self.lattice.voxel_mm) * self.units_per_mm
+        margin = reach + STRIDE * max(self.grid.voxel_mm) * self.units_per_mm
         near = np.ones(self._sparse.shape[1:], bool)
         for coordinate, low, high in zip(self._sparse, *solid.corners(), strict=True):
             near &= (coordinate > float(low - margin)) & (coordinate < float(high + margin))
@@ -139,7 +142,7 @@ class Canvas:
             return None
         hits = [np.flatnonzero(near.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
         first, last = np.array([(hit[0], hit[-1] + 1) for hit in hits]).T * STRIDE
-        return np.maximum(first - 1, 0), np.minimum(last, self.lattice.shape)
+        return np.maximum(first - 1, 0), np.minimum(last, self.grid.shape)
 
 
 def _box(low: Iterable[int], high: Iterable[int]) -> Box:
@@ -147,7 +150,8 @@ def _box(low: Iterable[int], high: Iterable[int]) -> Box:
     return x, y, z
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+# One signature for boxes of any layout, or Numba would compile once for each.
+@numba.njit("(f4[:,:,:,:], u1[:,:,:], f4[:,:,:], f8, f8, f4[:], i8, b1[:])", cache=True)
 def _paint(
     layers: np.ndarray,
     organs: np.ndarray,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from lowpet_data.phantoms.phantom import Lattice
+from lowpet_data.projection import Grid
 
 PERIOD = 40
 
@@ -19,14 +19,14 @@ def random_turn(rng: np.random.Generator, degrees: float = 180) -> np.ndarray:
     return Rotation.from_rotvec(rng.normal(0, degrees, 3), degrees=True).as_matrix()
 
 
-def smooth_field(lattice: Lattice, sigma_mm: float, rng: np.random.Generator) -> np.ndarray:
+def smooth_field(grid: Grid, sigma_mm: float, rng: np.random.Generator) -> np.ndarray:
     """White noise under a Gaussian of `sigma_mm`, with mean 0 and variance 1.
 
-    The noise lives on its own periodic grid, so every lattice samples the same field.
+    The noise lives on its own periodic lattice, so every grid samples the same field.
     """
     field = rng.standard_normal((PERIOD,) * 3, dtype=np.float32)
-    for axis_mm in lattice.axes_mm():
-        cells = axis_mm[:, None] / (1.3 * sigma_mm) - np.arange(PERIOD, dtype=np.float32)
+    for axis_mm in grid.axes_mm:
+        cells = (axis_mm[:, None] / (1.3 * sigma_mm) - np.arange(PERIOD)).astype(np.float32)
         sigmas = 1.3 * np.abs((cells + PERIOD / 2) % PERIOD - PERIOD / 2)
         weights = np.where(sigmas < 4, np.exp(-0.5 * np.minimum(sigmas, 4) ** 2), np.float32(0))
         weights /= np.linalg.norm(weights, axis=1, keepdims=True)

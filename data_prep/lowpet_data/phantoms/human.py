@@ -8,20 +8,21 @@ from lowpet_data.phantoms.canvas import Canvas
 from lowpet_data.phantoms.fields import log_uniform, random_turn
 from lowpet_data.phantoms.lesions import add_disease
 from lowpet_data.phantoms.parts import INSIDE, SIDES, SOFT, lump
-from lowpet_data.phantoms.phantom import Lattice, Phantom
+from lowpet_data.phantoms.phantom import Phantom
 from lowpet_data.phantoms.solids import curve, ellipsoid, tube
 from lowpet_data.phantoms.tissues import draw_tissues
+from lowpet_data.projection import Grid
 
 BLADDER = (0, 28, -375)
 TRUNK_Z = (-310, 290)
 SPINE = [(0, -15, 365), (0, -30, 240), (0, -52, 100), (0, -42, -80), (0, -22, -230), (0, -55, -345)]
 
 
-def torso(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
+def torso(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
     size = rng.uniform(0.88, 1.05) * rng.uniform((0.94, 0.92, 0.97), (1.05, 1.12, 1.03))
     pose = parts.random_pose(rng, size, roll_deg=rng.normal(0, 2.5), tilt_deg=0.5, shift_mm=8)
     tissues = draw_tissues(tracer, rng, rodent=False)
-    canvas = Canvas(lattice, tissues, rng, pose=pose, warps=[(4.5, 70), (2, 17)])
+    canvas = Canvas(grid, tissues, rng, pose=pose, warps=[(4.5, 70), (2, 17)])
     limbs = _limbs(rng)
     _add_outline(canvas, limbs)
     _add_abdomen(canvas)

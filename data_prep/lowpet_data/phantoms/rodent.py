@@ -7,9 +7,10 @@ from lowpet_data.phantoms.canvas import Canvas
 from lowpet_data.phantoms.fields import log_uniform
 from lowpet_data.phantoms.lesions import add_disease
 from lowpet_data.phantoms.parts import INSIDE, SIDES, SOFT, lump
-from lowpet_data.phantoms.phantom import Lattice, Phantom
+from lowpet_data.phantoms.phantom import Phantom
 from lowpet_data.phantoms.solids import curve, ellipsoid, tube
 from lowpet_data.phantoms.tissues import draw_tissues
+from lowpet_data.projection import Grid
 
 RESOLUTION_MM = 1.7
 BLADDER = (0, 4.5, -35)
@@ -17,22 +18,22 @@ TRUNK_Z = (-26, 24)
 SPINE = [(0, -2.5, 27), (0, -3, 18), (0, -6, 4), (0, -7, -12), (0, -6, -28), (0, -3.5, -43)]
 
 
-def mouse(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
-    return _rodent(lattice, rng, tracer, size=rng.uniform(0.9, 1.12), head=1.0)
+def mouse(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
+    return _rodent(grid, rng, tracer, size=rng.uniform(0.9, 1.12), head=1.0)
 
 
-def rat(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
-    return _rodent(lattice, rng, tracer, size=rng.uniform(1.85, 2.3), head=0.8)
+def rat(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
+    return _rodent(grid, rng, tracer, size=rng.uniform(1.85, 2.3), head=0.8)
 
 
 def _rodent(
-    lattice: Lattice, rng: np.random.Generator, tracer: str, *, size: float, head: float
+    grid: Grid, rng: np.random.Generator, tracer: str, *, size: float, head: float
 ) -> Phantom:
     roll_deg = rng.normal(0, 9) + 180 * (rng.random() < 0.75)
     build = size * rng.uniform((0.92, 0.9, 0.95), (1.12, 1.1, 1.05))
     pose = parts.random_pose(rng, build, roll_deg=roll_deg, tilt_deg=1.5, shift_mm=1.5 * size)
     tissues = draw_tissues(tracer, rng, rodent=True)
-    canvas = Canvas(lattice, tissues, rng, pose=pose, warps=[(0.9, 13), (0.28, 2.6)])
+    canvas = Canvas(grid, tissues, rng, pose=pose, warps=[(0.9, 13), (0.28, 2.6)])
     limbs = _limbs(rng)
     tail = curve([SPINE[-1], (rng.normal(0, 1), -2, -52), (rng.normal(0, 4), 0, -70)], 6)
     _add_outline(canvas, limbs, tail, head)

@@ -55,7 +55,12 @@ def curve(points: ArrayLike, count: int) -> np.ndarray:
     return spline(np.linspace(0, 1, count))
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@numba.njit(
+    "(f4[:,:,:], f4[:,:,:,:], f8[:,:], f8[:], f8[:], f8, f8, f8)",
+    cache=True,
+    fastmath=True,
+    error_model="numpy",
+)
 def _merge(
     distance: np.ndarray,
     points: np.ndarray,

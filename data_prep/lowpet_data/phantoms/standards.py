@@ -3,31 +3,32 @@
 import numpy as np
 
 from lowpet_data.phantoms.canvas import Canvas, Region
-from lowpet_data.phantoms.phantom import Lattice, Phantom
+from lowpet_data.phantoms.phantom import Phantom
 from lowpet_data.phantoms.solids import ellipsoid, tube
 from lowpet_data.phantoms.tissues import draw_tissues
+from lowpet_data.projection import Grid
 
 NU2_SPHERES_MM = (10, 13, 17, 22, 28, 37)
 NU2_RATIO = 4.0
 
 
-def cylinder(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
+def cylinder(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
     """Water, 30 mm across and 90 mm long."""
-    canvas = _canvas(lattice, rng)
+    canvas = _canvas(grid, rng)
     canvas.paint(_rod(canvas, 0, 0, 30, (-45, 45)), "water")
     return canvas.finish()
 
 
-def large_cylinder(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
+def large_cylinder(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
     """Water, 200 mm across and 190 mm long."""
-    canvas = _canvas(lattice, rng)
+    canvas = _canvas(grid, rng)
     canvas.paint(_rod(canvas, 0, 0, 200, (-95, 95)), "water")
     return canvas.finish()
 
 
-def nu4(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
+def nu4(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
     """From -z: five rods, labelled as lesions by diameter; a uniform part; two cold chambers."""
-    canvas = _canvas(lattice, rng)
+    canvas = _canvas(grid, rng)
     canvas.paint(_rod(canvas, 0, 0, 33.5, (-28, 28)), "plastic")
     canvas.paint(_rod(canvas, 0, 0, 30, (-5, 25)), "water")
     for diameter in range(1, 6):
@@ -41,9 +42,9 @@ def nu4(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
     return canvas.finish()
 
 
-def nu2(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
+def nu2(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
     """The 300 x 230 mm body with its lung insert, and six spheres at 4:1, labelled by size."""
-    canvas = _canvas(lattice, rng)
+    canvas = _canvas(grid, rng)
     x, y, z = canvas.points
     # A half circle of 150 mm on a base whose corners have a radius of 80 mm.
     above = y + 35
@@ -62,8 +63,8 @@ def nu2(lattice: Lattice, rng: np.random.Generator, tracer: str) -> Phantom:
     return canvas.finish()
 
 
-def _canvas(lattice: Lattice, rng: np.random.Generator) -> Canvas:
-    return Canvas(lattice, draw_tissues("fdg", rng, rodent=False), rng)
+def _canvas(grid: Grid, rng: np.random.Generator) -> Canvas:
+    return Canvas(grid, draw_tissues("fdg", rng, rodent=False), rng)
 
 
 def _rod(canvas: Canvas, x: float, y: float, diameter: float, z: tuple[float, float]) -> Region:

@@ -11,7 +11,6 @@ from lowpet_data.phantoms.fields import log_uniform
 from lowpet_data.phantoms.phantom import WATER_MU_PER_MM
 
 TRACERS = ("fdg", "bone", "renal", "receptor", "blood_pool", "amyloid", "arbitrary")
-TRACER_SHARES = (0.46, 0.08, 0.07, 0.13, 0.08, 0.06, 0.12)
 
 # fmt: off
 _TABLE = {

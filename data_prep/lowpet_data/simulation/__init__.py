@@ -1,0 +1,9 @@
+"""Simulated scans with known truth: list mode for `prepare`, or a cohort of images at once."""
+
+from lowpet_data.simulation.doses import draw_doses
+from lowpet_data.simulation.folders import simulate_cohort, simulate_listmode
+from lowpet_data.simulation.plan import Plan
+from lowpet_data.simulation.protocol import Protocol
+from lowpet_data.simulation.subject import Subject
+
+__all__ = ["Plan", "Protocol", "Subject", "draw_doses", "simulate_cohort", "simulate_listmode"]
