@@ -10,7 +10,13 @@ from scipy import sparse
 from lowpet_data.projection.grid import Grid
 from lowpet_data.projection.matrices import Stations, axial_matrix, transaxial_matrices
 from lowpet_data.projection.threads import in_threads
-from lowpet_data.projection.vectors import add_transposed, aligned_zeros, multiply, padded
+from lowpet_data.projection.vectors import (
+    add_transposed,
+    aligned_zeros,
+    multiply,
+    padded,
+    transpose,
+)
 from lowpet_data.scanners import Scanner
 
 
@@ -157,7 +163,7 @@ def _forward_view(
     for station in range(len(all_sums) // depth):
         rows = starts[station * lines : (station + 1) * lines + 1]
         multiply(rows, indices, weights, columns, station_sums)
-        _transpose(station_sums, all_sums[station * depth : (station + 1) * depth])
+        transpose(station_sums, all_sums[station * depth : (station + 1) * depth])
     multiply(axial[0], axial[1], axial[2], all_sums, planes)
     _lengthen(planes, climbs2, inverse_chords2, bins)
 
@@ -179,16 +185,9 @@ def _back_view(
     for station in range(len(all_sums) // depth):
         rows = axial_transposed[0][station * depth : (station + 1) * depth + 1]
         multiply(rows, axial_transposed[1], axial_transposed[2], planes, all_sums)
-        _transpose(all_sums[:depth], station_sums)
+        transpose(all_sums[:depth], station_sums)
         rows = starts[station * lines : (station + 1) * lines + 1]
         add_transposed(rows, indices, weights, station_sums, columns)
-
-
-@njit(cache=True, nogil=True)
-def _transpose(source: np.ndarray, out: np.ndarray) -> None:
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            out[row, column] = source[column, row]
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -4,6 +4,7 @@ Numba's own loops load and store the sum once per term, which is several times s
 these wide vectors to suit AVX2, AVX-512 or NEON. Dense rows are a multiple of `LANES` long.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
+TILE = 8
 
 
 def padded(count: int) -> int:
@@ -60,6 +62,42 @@ def _row_operation(width: int, *, gather: bool) -> Any:
         return types.void(one, many, indices, weights, *[types.intp] * 5), emit
 
     return operation
+
+
+@intrinsic
+def _transpose_tile(typing: Any, source: Any, out: Any, row: Any, column: Any) -> Any:
+    """out[column + j, row + i] = source[row + i, column + j], for i and j below `TILE`."""
+    vector = ir.VectorType(ir.FloatType(), TILE)
+    zipped = [lane for pair in enumerate(range(TILE, 2 * TILE)) for lane in pair]
+    halves = [
+        ir.Constant(ir.VectorType(ir.IntType(32), TILE), lanes)
+        for lanes in (zipped[:TILE], zipped[TILE:])
+    ]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def vectors(argument: int, first: Any, across: Any) -> Iterator[Any]:
+            kind = signature.args[argument]
+            array = context.make_array(kind)(context, builder, values[argument])
+            for step in range(TILE):
+                place = [builder.add(first, first.type(step)), across]
+                pointer = cgutils.get_item_pointer(context, builder, kind, array, place)
+                yield builder.bitcast(pointer, vector.as_pointer())
+
+        rows = [builder.load(pointer, align=4) for pointer in vectors(0, *values[2:])]
+        for _ in range(3):  # three perfect shuffles transpose 8 x 8
+            pairs = zip(rows[: TILE // 2], rows[TILE // 2 :], strict=True)
+            rows = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
+        for lanes, pointer in zip(rows, vectors(1, values[3], values[2]), strict=True):
+            builder.store(lanes, pointer, align=4)
+
+    return types.void(source, out, types.intp, types.intp), emit
+
+
+@njit(cache=True, nogil=True)
+def transpose(source: np.ndarray, out: np.ndarray) -> None:
+    for row in range(0, source.shape[0], TILE):
+        for column in range(0, source.shape[1], TILE):
+            _transpose_tile(source, out, row, column)
 
 
 _gather_16, _gather_32, _gather_48 = (_row_operation(w, gather=True) for w in (16, 32, 48))

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from lowpet_data.body import body_mask, tissue_level
 from lowpet_data.projection import Grid
-from lowpet_data.reconstruction.model import blurred
+from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.randoms import ratio
 from lowpet_data.scanners import Scanner
 from lowpet_data.volume import Volume
@@ -44,13 +44,13 @@ def segmented_mu(image: np.ndarray, grid: Grid, *, counts: float, fwhm_mm: float
     for _ in range(2):  # noise makes the body look small, so measure it again once it is smooth
         size_mm = np.cbrt(smooth.sum() / tissue_level(smooth) * np.prod(grid.voxel_mm))
         width_mm = max(fwhm_mm, float(size_mm) * (SMOOTHING_COUNTS / counts) ** 0.25)
-        smooth = blurred(image, width_mm, grid, "nearest")
+        smooth = blurred(image, width_mm, grid, "edge")
     body = body_mask(smooth)
     rim_mm = np.hypot(np.hypot(width_mm, fwhm_mm), 2 * grid.voxel_mm[0])
     core = ndimage.distance_transform_edt(body, sampling=grid.voxel_mm) > rim_mm
     typical = tissue_level(smooth)
-    near = blurred(core.astype(np.float32), 2 * rim_mm, grid, "nearest")
-    below = blurred(np.minimum(smooth, 2 * typical) * core, 2 * rim_mm, grid, "nearest")
+    near = blurred(core.astype(np.float32), 2 * rim_mm, grid, "edge")
+    below = blurred(np.minimum(smooth, 2 * typical) * core, 2 * rim_mm, grid, "edge")
     level = (below + 1e-3 * typical) / (near + 1e-3)  # thin parts have no core of their own
     water = np.where(core, 1, body * np.minimum(ratio(smooth, level), 1))
     return (WATER_PER_MM * water).astype(np.float32)

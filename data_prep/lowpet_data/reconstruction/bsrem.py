@@ -1,12 +1,14 @@
 """Block-sequential regularised EM (Ahn and Fessler, 2003) with the relative difference prior
 (Nuyts et al., 2002)."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
 
 from lowpet_data.projection.threads import in_threads
+from lowpet_data.reconstruction.blur import BLOCK
 from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem
 
@@ -34,14 +36,13 @@ def bsrem(
     seen = model.sensitivity > 0
     floor = seen * (FLOOR * image.mean())
     image = np.maximum(image, floor)
-    neighbours = neighbour_weights(model.grid.voxel_mm)
     subsets = len(model.subsets)
     scale = np.where(seen, model.sensitivity + PRIOR_CURVATURE * weight, np.inf) / subsets
     for iteration in range(iterations):
         step = 1 / (1 + iteration / HALF_STEP_ITERATIONS) / scale
         for subset, sensitivity in enumerate(model.sensitivities):
             gradient = model.back_ratio(image, counts, subset) - sensitivity
-            gradient -= weight / subsets * prior_gradient(image, neighbours, gamma)
+            gradient -= weight / subsets * prior_gradient(image, model.grid.voxel_mm, gamma)
             image = np.maximum(image * np.maximum(1 + step * gradient, SMALLEST_CHANGE), floor)
     return image
 
@@ -51,36 +52,35 @@ def prior_weight(model: SystemModel, image: np.ndarray, beta: float) -> float:
     return beta * float(np.average(model.sensitivity, weights=image))
 
 
-def neighbour_weights(voxel_mm: tuple[float, float, float]) -> np.ndarray:
-    """[3, 3, 3], with zero in the middle."""
-    distance = np.linalg.norm((np.indices((3, 3, 3)).T - 1) * voxel_mm, axis=-1).T
-    distance[1, 1, 1] = np.inf
-    return (1 / distance / np.sum(1 / distance)).astype(np.float32, order="C")
-
-
-def prior_gradient(image: np.ndarray, neighbours: np.ndarray, gamma: float) -> np.ndarray:
+def prior_gradient(image: np.ndarray, voxel_mm: Sequence[float], gamma: float) -> np.ndarray:
     """Voxels at exactly zero are outside the field of view, and are nobody's neighbours."""
-    gradient, bordered = np.zeros_like(image), np.pad(image, 1)
-    in_threads(
-        lambda rows: _add_prior_gradient(bordered, neighbours, np.float32(gamma), rows, gradient),
-        np.arange(len(image)),
-    )
-    return gradient
+    bordered = np.pad(image, 1)
+    steps = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
+    closeness = 1 / np.linalg.norm(steps * voxel_mm, axis=1)
+    weights = (2 * closeness / closeness.sum()).astype(np.float32)  # each pair is in R twice
+    offsets = steps @ bordered.strides // bordered.itemsize
+    gradient = np.zeros_like(bordered)
+    arguments = bordered.ravel(), offsets, weights, np.float32(gamma), gradient.ravel()
+    blocks = np.arange(offsets[-1], bordered.size - offsets[-1], BLOCK)
+    in_threads(lambda starts: _add_prior_gradient(starts, *arguments), blocks)
+    return gradient[1:-1, 1:-1, 1:-1]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 def _add_prior_gradient(
-    bordered: np.ndarray, neighbours: np.ndarray, gamma: float, rows: np.ndarray, out: np.ndarray
+    starts: np.ndarray,
+    image: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    gamma: float,
+    out: np.ndarray,
 ) -> None:
-    for x in rows:
-        for y in range(out.shape[1]):
-            own, total = bordered[x + 1, y + 1, 1:], out[x, y]
-            for index in range(27):
-                i, j, k = index // 9, index // 3 % 3, index % 3
-                other = bordered[x + i, y + j, k:]
-                weight = np.float32(2) * neighbours[i, j, k]  # each pair is in the sum twice
-                for z in range(len(total)):
-                    difference = own[z] - other[z]
-                    inverse = np.float32(1) / (own[z] + other[z] + gamma * abs(difference))
-                    slope = difference * inverse * (np.float32(1) + (other[z] + other[z]) * inverse)
-                    total[z] += weight * slope if min(own[z], other[z]) > 0 else np.float32(0)
+    for start in starts:
+        total, own = out[start : min(start + BLOCK, len(out) - offsets[-1])], image[start:]
+        for neighbour, weight in enumerate(weights):
+            others = image[start + offsets[neighbour] :]
+            for index in range(len(total)):
+                one, other = own[index], others[index]
+                inverse = np.float32(1) / (one + other + gamma * abs(one - other))
+                slope = (one - other) * inverse * (np.float32(1) + (other + other) * inverse)
+                total[index] += weight * (slope if other > 0 else np.float32(0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from lowpet_data.reconstruction.acquisition import Acquisition, live_seconds
 from lowpet_data.reconstruction.attenuation import outline_grid, segmented_mu
 from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem
-from lowpet_data.reconstruction.randoms import estimate_randoms
+from lowpet_data.reconstruction.randoms import estimate_randoms, ratio
 from lowpet_data.reconstruction.scatter import estimate_scatter, find_tails
 from lowpet_data.reconstruction.settings import Corrections
 
 OUTLINE_SUBSETS = 12
+FIRST_OUTLINE_SHARE = 0.85  # of the field of view
+MAX_OUTLINE_PASSES = 6
 MAX_COUNTS_OUTSIDE_MU_MAP = 0.5
 
 
@@ -96,14 +98,27 @@ class Estimation:
         return body
 
     def segmented_body(self, counts: list[Counts]) -> Body:
-        """The body in a quick image on `outline_model`'s grid."""
-        model = self.outline_model
+        """The body in a quick image on `outline_model`'s grid.
+
+        In an uncorrected image scatter passes for tissue, so the first outline is too large. Each
+        one gives the attenuation and scatter for the next image, until the outline stays put.
+        """
+        model, grid = self.outline_model, self.outline_model.grid
         total = sum(float(bed.prompts.sum()) for bed in counts)
+        mu_of = partial(segmented_mu, grid=grid, counts=total, fwhm_mm=self.scanner.fwhm_mm)
+        image = osem(model, counts, iterations=1)
+        leaves_tails = grid.within(FIRST_OUTLINE_SHARE * self.scanner.field_of_view_mm)[..., None]
+        body = self.body(mu_of(image) * leaves_tails, model.projectors)
+        for _ in range(MAX_OUTLINE_PASSES):
+            attenuated = replace(model, factors=body.factors)
+            image = osem(attenuated, self.with_scatter(counts, body), iterations=1, start=image)
+            before, body = body.mu, self.body(mu_of(image), model.projectors)
+            if np.isclose(_depth(before, grid), _depth(body.mu, grid), rtol=0.1, atol=0.03):
+                break
+        return body
 
-        def body_in(image: np.ndarray) -> Body:
-            mu = segmented_mu(image, model.grid, counts=total, fwhm_mm=self.scanner.fwhm_mm)
-            return self.body(mu, model.projectors)
 
-        body = body_in(osem(model, counts, iterations=1))
-        attenuated = replace(model, factors=body.factors)
-        return body_in(osem(attenuated, self.with_scatter(counts, body), iterations=1))
+def _depth(mu: np.ndarray, grid: Grid) -> float:
+    """The attenuation's exponent along x or y through the body's thick parts."""
+    paths = np.concatenate([mu.sum(axis).ravel() * grid.voxel_mm[axis] for axis in (0, 1)])
+    return float(ratio(paths @ paths, paths.sum()))

@@ -9,11 +9,10 @@ from functools import cached_property, partial
 
 import numpy as np
 from numba import njit
-from scipy import ndimage
 
 from lowpet_data.projection import Grid, Projector
+from lowpet_data.reconstruction.blur import blurred
 
-FWHM_PER_SIGMA = 2.3548
 GOLDEN_SECTION = 0.381966
 
 
@@ -88,13 +87,6 @@ def balanced_subsets(views: int, count: int) -> list[np.ndarray]:
     """Interleaved views, differing in number by one at most; each far in angle from the last."""
     order = np.argsort(np.argsort(np.arange(count) * GOLDEN_SECTION % 1))
     return [np.arange(first, views, count) for first in order]
-
-
-def blurred(image: np.ndarray, fwhm_mm: float, grid: Grid, edge: str = "constant") -> np.ndarray:
-    if not fwhm_mm:
-        return image
-    sigma = fwhm_mm / FWHM_PER_SIGMA / np.array(grid.voxel_mm)
-    return ndimage.gaussian_filter(image, sigma, mode=edge, truncate=3.0)
 
 
 def _ratio(factors: np.ndarray, counts: Counts, view: int, bins: np.ndarray) -> None:

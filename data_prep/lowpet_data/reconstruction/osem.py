@@ -11,10 +11,18 @@ from lowpet_data.reconstruction.model import Counts, SystemModel
 FLOOR = 1e-9
 
 
-def osem(model: SystemModel, counts: Sequence[Counts], *, iterations: int) -> np.ndarray:
+def osem(
+    model: SystemModel,
+    counts: Sequence[Counts],
+    *,
+    iterations: int,
+    start: np.ndarray | None = None,
+) -> np.ndarray:
     """x <- x * back(prompts / expected) / sensitivity, for each subset in turn."""
     image = model.uniform_image(counts)
     floor = FLOOR * image.max()
+    if start is not None:
+        np.copyto(image, start)
     for _ in range(iterations):
         for subset, sensitivity in enumerate(model.sensitivities):
             ratio = model.back_ratio(image, counts, subset)

@@ -9,9 +9,10 @@ from tqdm import tqdm
 from lowpet_data.projection import Grid
 from lowpet_data.reconstruction.acquisition import Acquisition
 from lowpet_data.reconstruction.attenuation import resampled_mu
+from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.bsrem import bsrem
 from lowpet_data.reconstruction.estimation import Estimation
-from lowpet_data.reconstruction.model import SystemModel, blurred
+from lowpet_data.reconstruction.model import SystemModel
 from lowpet_data.reconstruction.osem import osem
 from lowpet_data.reconstruction.settings import Corrections, Settings
 from lowpet_data.scanners import Scanner
@@ -66,7 +67,7 @@ def reconstruct_scans(
             counts, model = estimation.with_scatter(counts, body), model or model_with(body.factors)
         solve = algorithm if settings.algorithm == "bsrem" else osem
         image = solve(model, counts, iterations=settings.iteration_count)
-        return blurred(image, settings.filter_fwhm_mm, grid, "reflect")
+        return blurred(image, settings.filter_fwhm_mm, grid, "symmetric")
 
     fractions = tqdm(acquisition.fractions, "reconstructing", leave=False, disable=None)
     return [
