@@ -102,7 +102,10 @@ def add_heart(canvas: Canvas, centre: ArrayLike, apex: ArrayLike, radius: float)
     canvas.paint(right, "blood", grow=-0.13 * radius)
     left = canvas.region(ellipsoid(middle, radius * np.r_[1, 1, 1.45], turn))
     canvas.paint(left, "myocardium")
-    canvas.paint(left, "blood", grow=-radius * rng.uniform(0.3, 0.48))
+    # The scan averages over the beat, so the inner wall is myocardium only part of the time.
+    wall = radius * rng.uniform(0.25, 0.4)
+    canvas.paint(left, "myocardium", grow=-wall, gain=0.55)
+    canvas.paint(left, "blood", grow=-wall - 0.2 * radius)
     base = middle - 1.25 * radius * axis
     atria = [lump(rng, base + np.array([shift * radius, 0, 0]), 0.7 * radius) for shift in (0, 0.8)]
     canvas.add("blood", *atria)

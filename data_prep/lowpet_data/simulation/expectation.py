@@ -14,7 +14,7 @@ from lowpet_data.reconstruction import (
     live_seconds,
     reconstruct_scans,
 )
-from lowpet_data.reconstruction.model import FWHM_PER_SIGMA
+from lowpet_data.reconstruction.blur import FWHM_PER_SIGMA
 from lowpet_data.scanners import Scanner
 from lowpet_data.simulation.protocol import Protocol
 from lowpet_data.volume import Volume

@@ -1,22 +1,16 @@
 """Many subjects into one folder: as list mode, or as a cohort of images."""
 
-import multiprocessing
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
-
-from tqdm import tqdm
 
 from lowpet_data.cohort import write_cohort
-from lowpet_data.errors import InputError
-from lowpet_data.listmode import Shares, usual_realizations
+from lowpet_data.listmode import Shares
 from lowpet_data.outputs import require_new, staged
 from lowpet_data.simulation.images import write_image_subject
 from lowpet_data.simulation.petlink import write_listmode_subject
 from lowpet_data.simulation.plan import Plan
+from lowpet_data.simulation.processes import in_processes
 
 
 def simulate_cohort(
@@ -37,12 +31,16 @@ def simulate_cohort(
     require_new(out, overwrite=overwrite)
     realizations = 1 if planned.varied and realizations is None else realizations
     tasks = [
-        (subject, protocol, _shares(fractions or protocol.fractions, realizations))
+        (
+            subject,
+            protocol,
+            [Shares.of(f, realizations) for f in dict.fromkeys(fractions or protocol.fractions)],
+        )
         for subject, protocol in planned.scans(as_images=True)
     ]
     with staged(out, overwrite=overwrite) as folder:
         jobs = [(*task, folder / task[0].name) for task in tasks]
-        rows = _run(write_image_subject, jobs, workers)
+        rows = in_processes(write_image_subject, jobs, workers)
         table = write_cohort([scan for scans in rows for scan in scans], folder)
     return out / table.name
 
@@ -52,31 +50,13 @@ def simulate_listmode(
 ) -> dict[str, int]:
     """Simulate a folder for `lowpet prepare`, and return each subject's number of prompts.
 
-    The other options are the fields of `Plan`.
+    The other options are the fields of `Plan`, but for `varied` and `settings`: the noise-free
+    image is made with the settings that `prepare` uses by default.
     """
-    out, planned = Path(out), Plan(**plan)
-    if planned.varied or planned.settings:
-        raise InputError("list mode is not reconstructed yet: add --cohort")
+    out, planned = Path(out), Plan(**plan, varied=False, settings={})
     require_new(out, overwrite=overwrite)
     scans = planned.scans()
     with staged(out, overwrite=overwrite) as folder:
         jobs = [(*scan, folder / scan[0].name, planned.scanner) for scan in scans]
-        prompts = _run(write_listmode_subject, jobs, workers)
+        prompts = in_processes(write_listmode_subject, jobs, workers)
     return {subject.name: count for (subject, _), count in zip(scans, prompts, strict=True)}
-
-
-def _shares(fractions: Sequence[float], realizations: int | None) -> list[Shares]:
-    return [
-        Shares(fraction, usual_realizations(fraction) if realizations is None else realizations)
-        for fraction in dict.fromkeys(fractions)
-    ]
-
-
-def _run(function: Callable[..., Any], jobs: list[tuple], workers: int) -> list[Any]:
-    if workers == 1:
-        return [function(*job) for job in tqdm(jobs, unit="subject", disable=None)]
-    threads = {f"{name}_NUM_THREADS": "1" for name in ("NUMBA", "OMP", "OPENBLAS", "MKL")}
-    spawn = multiprocessing.get_context("spawn")
-    with mock.patch.dict(os.environ, threads), ProcessPoolExecutor(workers, spawn) as pool:
-        results = pool.map(function, *zip(*jobs, strict=True))
-        return list(tqdm(results, total=len(jobs), unit="subject", disable=None))

@@ -21,8 +21,8 @@ COUNTS = (1e3, 1e10)
 class Plan:
     """What to simulate. Subjects take the `phantoms` in turn, so repeat a name to have more of it.
 
-    None stands for the phantom's usual value, or with `varied` for a random one. `settings` replaces
-    fields of the reconstruction's `Settings`, and `changes` any other field of the `Protocol`.
+    None stands for the phantom's usual value, or with `varied` for a random one. `settings`
+    replaces fields of the reconstruction's `Settings`, and `changes` those of the `Protocol`.
     """
 
     phantoms: Sequence[str | Path] = ("mouse",)

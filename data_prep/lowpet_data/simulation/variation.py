@@ -30,10 +30,10 @@ def varied_protocol(design: Design, rng: np.random.Generator) -> Protocol:
     width_mm = max(design.size_mm[:2])
     if not design.clinical:
         fwhm_mm = log_uniform(rng, 1.4 if width_mm > 70 else 1.05, 2.3)
-        voxel_mm = fwhm_mm * log_uniform(rng, 0.3, 0.6 if rng.random() < 0.85 else 1.1)
+        voxel_mm = fwhm_mm * log_uniform(rng, 0.28, 0.5 if rng.random() < 0.8 else 1.1)
     elif width_mm < 260:
-        fwhm_mm = log_uniform(rng, 3, 6)
-        voxel_mm = max(1.5, fwhm_mm * log_uniform(rng, 0.3, 0.8))
+        fwhm_mm = log_uniform(rng, 2.8, 5.6)
+        voxel_mm = max(1.5, fwhm_mm * log_uniform(rng, 0.3, 0.7))
     else:
         fwhm_mm = log_uniform(rng, 3.8, 7)
         voxel_mm = log_uniform(rng, *((2, 2.8) if rng.random() < 0.15 else (2.7, 5.5)))
@@ -69,6 +69,9 @@ def _random_scanner(
 ) -> Scanner:
     """A tight ring with few oblique planes: noise like a large scanner's at a part of the cost."""
     crystal_mm = fwhm_mm * rng.uniform(0.9, 1.3)
+    # Thin rays give whiter noise, but draw rings unless they are about as close as the voxels.
+    ray_width = 0.0 if rng.random() < 0.55 and 2.6 * voxel_mm > 0.85 * fwhm_mm else 1.0
+    crystal_mm = crystal_mm if ray_width else min(crystal_mm, 2.6 * voxel_mm)
     diameter_mm = width_mm * rng.uniform(1.3, 1.5 if width_mm > 300 else 2.4)
     crystals = 16 * max(6, round(math.pi * diameter_mm / crystal_mm / 16))
     isotropic = rng.random() < 0.4
@@ -88,9 +91,7 @@ def _random_scanner(
         span=span,
         fwhm_mm=fwhm_mm,
     ).scanner("random")
-    # Thin rays give whiter noise, but leave gaps between them on much finer voxels.
-    ray_width = np.clip(rng.uniform(-0.8, 1.2), 0.7 * (crystal_mm > 3.6 * voxel_mm), 1)
-    return replace(scanner, voxel_mm=(voxel_mm, voxel_mm, slice_mm), ray_width=float(ray_width))
+    return replace(scanner, voxel_mm=(voxel_mm, voxel_mm, slice_mm), ray_width=ray_width)
 
 
 def _random_settings(
