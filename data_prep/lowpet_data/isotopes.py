@@ -38,5 +38,5 @@ def isotope_name(text: str) -> str:
 def decay_factor(half_life_s: float, start_s: float, duration_s: float = 0.0) -> float:
     """What brings the mean activity of a time window back to time zero."""
     rate = math.log(2) / half_life_s
-    during = rate * duration_s / -math.expm1(-rate * duration_s) if duration_s else 1.0
+    during = rate * duration_s / -math.expm1(-rate * duration_s) if rate * duration_s else 1.0
     return math.exp(rate * start_s) * during

@@ -8,10 +8,10 @@ import numpy as np
 
 from lowpet_data.errors import InputError
 from lowpet_data.isotopes import decay_factor
-from lowpet_data.volume import BQ_PER_ML, PET, SUV, Calibration, Volume
+from lowpet_data.volume import BQ_PER_ML, PET, SUV, Calibration, Factors, Volume
 
 _BECQUERELS = {"Bq": 1.0, "kBq": 1e3, "MBq": 1e6, "GBq": 1e9, "nCi": 37.0, "uCi": 37e3, "mCi": 37e6}
-_MAX_HALF_LIVES = 30
+MAX_HALF_LIVES = 30
 _QUANTITIES = {
     "weight_kg": "body weight",
     "activity_bq": "injected activity",
@@ -76,22 +76,17 @@ def unit_factor(volume: Volume, units: str) -> np.ndarray:
     """
     if volume.modality != PET:
         raise InputError(f"it is a {volume.modality} image, which has no {units}")
-    to_suv = 1.0 if volume.units == SUV else volume.calibration.to_suv
-    to_bq_per_ml = volume.calibration.to_bq_per_ml
-    if volume.units.endswith("/mL"):
-        to_bq_per_ml = to_bq_per_ml or becquerels(volume.units.removesuffix("/mL"))
+    given = volume.calibration
+    to_suv = ((1.0,),) if volume.units == SUV else given.to_suv
+    size = becquerels(volume.units.removesuffix("/mL")) if "/" in volume.units else None
+    to_bq_per_ml = ((size,),) if size else given.to_bq_per_ml
     if to_suv and units == SUV:
-        return np.full((1, 1), to_suv)
+        return _spread(to_suv, volume)
     if to_bq_per_ml:
-        decay = np.array(volume.calibration.decay or [[1.0]]).T
-        if decay.shape[0] not in (1, volume.data.shape[2]) or decay.shape[1] not in (
-            1,
-            volume.frame_count,
-        ):
-            raise InputError("its decay factors are for other slices or frames than it now has")
-        return decay * to_bq_per_ml * (_suv_per_bq_per_ml(volume) if units == SUV else 1.0)
+        factor = _spread(to_bq_per_ml, volume) * _spread(given.decay or ((1.0,),), volume)
+        return factor * _suv_per_bq_per_ml(volume) if units == SUV else factor
     if to_suv:
-        return np.full((1, 1), to_suv / _suv_per_bq_per_ml(volume))
+        return _spread(to_suv, volume) / _suv_per_bq_per_ml(volume)
     if volume.units.startswith(SUV):
         raise InputError(
             f"{volume.units} becomes {units} only with PatientWeight (0010,1030), "
@@ -106,17 +101,33 @@ def in_units(volume: Volume, units: str, *, in_place: bool = False) -> Volume:
     if volume.units == units:
         return volume
     try:
-        factor = unit_factor(volume, units).astype(np.float32)
+        factor = unit_factor(volume, units)
     except InputError as error:
         raise InputError(f"{volume.source.path if volume.source else 'image'}: {error}") from None
-    factor = factor if volume.data.ndim == 4 else factor[:, 0]
+    calibration = Calibration()
+    if units == BQ_PER_ML and volume.calibration.to_suv and volume.calibration.to_bq_per_ml:
+        # A scanner's own SUV factor still holds, where the header may lack the weight or the dose.
+        calibration = Calibration(to_suv=as_factors(unit_factor(volume, SUV) / factor))
+    factor = factor.astype(np.float32) if volume.data.ndim == 4 else factor[:, 0].astype(np.float32)
     data = np.multiply(volume.data, factor, out=volume.data if in_place else None)
-    # A scanner's own SUV factor still holds, where the header may lack the weight or the dose.
-    given = volume.calibration
-    keeps_suv = units == BQ_PER_ML and given.to_suv and given.to_bq_per_ml and not given.decay
-    to_suv = float(given.to_suv or 0) / float(factor.flat[0]) if keeps_suv else None
     converted = volume.derived(data, f"converted from {volume.units} to {units}")
-    return replace(converted, units=units, calibration=Calibration(to_suv=to_suv))
+    return replace(converted, units=units, calibration=calibration)
+
+
+def as_factors(values: np.ndarray) -> Factors:
+    """From [slice, frame], without the repeats. Empty unless all are positive numbers."""
+    if not (np.isfinite(values) & (values > 0)).all():
+        return ()
+    values = values[:1] if (values == values[:1]).all() else values
+    values = values[:, :1] if (values == values[:, :1]).all() else values
+    return tuple(map(tuple, values.T.tolist()))
+
+
+def _spread(factors: Factors, volume: Volume) -> np.ndarray:
+    frames, slices = np.shape(factors)
+    if slices not in (1, volume.data.shape[2]) or frames not in (1, volume.frame_count):
+        raise InputError("its calibration is for other slices or frames than it now has")
+    return np.array(factors).T
 
 
 def _suv_per_bq_per_ml(volume: Volume) -> float:
@@ -131,7 +142,7 @@ def _suv_per_bq_per_ml(volume: Volume) -> float:
     ]
     if missing:
         raise InputError(f"SUV needs what it does not give: {'; '.join(missing)}")
-    if not -1 < known["delay_s"] / known["half_life_s"] < _MAX_HALF_LIVES:
+    if not -1 < known["delay_s"] / known["half_life_s"] < MAX_HALF_LIVES:
         raise InputError(
             f"its scan is {known['delay_s'] / 3600:.1f} h after its injection, which cannot be "
             f"right: correct {fields[-1] or 'the injection time'}"

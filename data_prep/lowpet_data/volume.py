@@ -17,6 +17,9 @@ SUV = "SUV"
 PET = "PET"
 _GRID_TOLERANCE_VOXELS = 0.1
 
+# A row for all frames or for each, of one factor for all slices or for each. Empty when unknown.
+Factors = tuple[tuple[float, ...], ...]
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -42,13 +45,13 @@ class Injection:
 class Calibration:
     """Factors that a file gives for its voxels and that have not been applied to them.
 
-    `decay` is for an image without decay correction. It has a row per frame, of one factor or one
-    per slice, and brings the voxels to the time that `Injection.delay_s` runs to.
+    `decay` is for an image without decay correction, and brings its voxels to the time that
+    `Injection.delay_s` runs to.
     """
 
-    to_bq_per_ml: float | None = None
-    to_suv: float | None = None
-    decay: tuple[tuple[float, ...], ...] = ()
+    to_bq_per_ml: Factors = ()
+    to_suv: Factors = ()
+    decay: Factors = ()
 
 
 @dataclass(frozen=True, eq=False)

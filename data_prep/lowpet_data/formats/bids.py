@@ -14,7 +14,6 @@ from lowpet_data.suv import becquerels, not_decay_corrected, unit_name
 from lowpet_data.volume import Frame, Injection, Volume
 
 
-
 def sidecar_path(image: Path) -> Path:
     return image.with_name(stem(image) + ".json")
 
@@ -36,7 +35,9 @@ def with_sidecar(volume: Volume, fields: dict[str, Any]) -> Volume:
     if not fields:
         return volume
     modality = str(fields.get("Modality", "")).upper()
-    stated = {key: value for key, value in asdict(_injection(fields)).items() if value or value == 0}
+    stated = {
+        key: value for key, value in asdict(_injection(fields)).items() if value or value == 0
+    }
     injection = replace(volume.injection, **stated)
     volume = replace(
         volume,

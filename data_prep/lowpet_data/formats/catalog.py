@@ -34,6 +34,7 @@ ECAT = Format("ECAT 7", "ecat")
 ANALYZE = Format("Analyze", "nifti")
 FORMATS = (NIFTI, DICOM, MICROPET, INTERFILE, ECAT, ANALYZE)
 
+DICOM_FILE_PREFIX = "lowpet_"
 IMAGE_ENDING = re.compile(r"(\.(nii|img|v|hv|h33|i33|dcm|ima|ecat))(\.hdr)?(\.gz)?$", re.IGNORECASE)
 _HEADER_BYTES = 16384
 _HEADER_SIZES = {size.to_bytes(4, order) for size in (348, 540) for order in ("little", "big")}

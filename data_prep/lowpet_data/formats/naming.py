@@ -19,7 +19,9 @@ from lowpet_data.formats.catalog import (
 from lowpet_data.formats.finding import locate
 from lowpet_data.outputs import require_new
 
-ENDINGS_HELP = "end it in .nii.gz or .nii, .dcm (a DICOM folder), .img (microPET) or .hv (Interfile)"
+ENDINGS_HELP = (
+    "end it in .nii.gz or .nii, .dcm (a DICOM folder), .img (microPET) or .hv (Interfile)"
+)
 log = logging.getLogger(__name__)
 
 

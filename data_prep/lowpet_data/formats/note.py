@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lowpet_data.volume import Calibration, Frame, Injection, Volume
+from lowpet_data.suv import as_factors
+from lowpet_data.volume import Calibration, Factors, Frame, Injection, Volume
 
 
 def make_note(volume: Volume, *parts: str) -> str:
@@ -39,12 +40,24 @@ def with_note(volume: Volume, text: str) -> Volume:
     if len(note.get("frames", ())) == volume.frame_count:
         changes["frames"] = tuple(Frame(*map(float, frame)) for frame in note["frames"])
     if "injection" in note:
-        changes["injection"] = Injection(**note["injection"])
+        changes["injection"] = Injection(
+            **{key: _like_field(key, value) for key, value in note["injection"].items()}
+        )
     if "calibration" in note:
-        decay = tuple(tuple(map(float, row)) for row in note["calibration"]["decay"])
-        changes["calibration"] = Calibration(**note["calibration"] | {"decay": decay})
+        factors = {key: _factors(rows) for key, rows in note["calibration"].items()}
+        changes["calibration"] = Calibration(**factors)
     if tuple(note.get("shape", ())) == volume.data.shape[:3]:
         located = replace(volume, affine=np.array(note["affine"], float).reshape(4, 4))
         if np.allclose(located.spacing_mm, volume.spacing_mm, rtol=1e-4):
             changes["affine"] = located.affine
     return replace(volume, **changes)
+
+
+def _factors(rows: Any) -> Factors:
+    return as_factors(np.array(rows, float, ndmin=2).T) if rows else ()
+
+
+def _like_field(key: str, value: Any) -> Any:
+    if isinstance(getattr(Injection(), key), str):
+        return str(value)
+    return None if value is None else float(value)

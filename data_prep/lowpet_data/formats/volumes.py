@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from lowpet_data.errors import InputError
-from lowpet_data.formats.catalog import DICOM
+from lowpet_data.formats.catalog import DICOM, DICOM_FILE_PREFIX
 from lowpet_data.formats.finding import locate
 from lowpet_data.formats.naming import ENDINGS_HELP, format_for, header_path, require_writable
 from lowpet_data.outputs import staged
 from lowpet_data.volume import Volume
-
-DICOM_FILE_PREFIX = "lowpet_"
 
 
 def read_volume(path: Path | str) -> Volume:

@@ -1,0 +1,79 @@
+"""A DICOM series as a volume."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom import Dataset
+
+from lowpet_data.formats.catalog import DICOM
+from lowpet_data.formats.dicom import tags
+from lowpet_data.formats.dicom.exam import Exam, default_date, read_exam
+from lowpet_data.formats.dicom.series import series_slices
+from lowpet_data.formats.dicom.slices import frame_header, stored_pixels
+from lowpet_data.formats.dicom.stacking import Stack, stack_affine, stack_slices
+from lowpet_data.formats.dicom.units import series_units
+from lowpet_data.formats.note import with_note
+from lowpet_data.formats.raw import empty_frames, without_single_frame
+from lowpet_data.volume import PET, Source, Volume
+
+DESCENDING = "DESCENDING"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """What a series said when it was read, for writing one derived from it."""
+
+    header: Dataset
+    stack: Stack
+    affine: np.ndarray
+    units: str
+    exam: Exam
+
+
+def read_series(path: Path) -> Volume:
+    slices = series_slices(path)
+    whole = pydicom.dcmread(slices[0].file, force=True, stop_before_pixels=True)
+    header = frame_header(whole)
+    stack = stack_slices(slices, default_date(header))
+    if descending := tags.own_text(header, tags.OWN_SLICE_ORDER) == DESCENDING:
+        stack.reverse()
+    thickness_mm = tags.number(header, "SliceThickness")
+    single_mm = abs(tags.number(header, "SpacingBetweenSlices")) or thickness_mm or 1.0
+    affine = stack_affine(stack, -single_mm if descending else single_mm)
+    if len(stack) < (expected := tags.unsigned(header, "NumberOfSlices")):
+        log.warning("%s has %d of its series' %d slices", path, len(stack), expected)
+    units = series_units(header)
+    voxel_mm3 = np.prod(slices[0].spacing_mm) * (thickness_mm or np.linalg.norm(affine[:3, 2]))
+    exam = read_exam(header, stack, units, float(voxel_mm3) / 1000)
+    modality = tags.text(header, "Modality")
+    volume = Volume(
+        _voxels(stack),
+        affine,
+        units=units or ("HU" if modality == "CT" else ""),
+        frames=exam.frames,
+        injection=exam.injection,
+        source=Source(DICOM.name, path, Series(header, stack, affine, units, exam)),
+        modality=PET if modality in ("PT", "NM", "") else modality,
+        calibration=exam.calibration,
+    )
+    return with_note(volume, tags.own_text(header, tags.OWN_NOTE))
+
+
+def _voxels(stack: Stack) -> np.ndarray:
+    data = empty_frames((*stack[0][0].size, len(stack)), len(stack[0]))
+    files = defaultdict(list)
+    for z, repeats in enumerate(stack):
+        for frame, entry in enumerate(repeats):
+            files[entry.file].append((entry.index, entry, data[:, :, z, frame].T))
+    for places in files.values():
+        _, slices, planes = zip(*sorted(places, key=lambda place: place[0]), strict=True)
+        for entry, plane, stored in zip(slices, planes, stored_pixels(slices), strict=True):
+            np.multiply(stored, np.float32(entry.slope), out=plane, casting="unsafe")
+            if entry.intercept:
+                plane += entry.intercept
+    return without_single_frame(data)
