@@ -5,12 +5,13 @@ loops are then long and free of edge cases, so they compile to vector instructio
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise, product
+from itertools import product
 from typing import Any
 
 import numba
 import numpy as np
+
+from lowpet_data.projection.threads import in_threads
 
 kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
@@ -35,13 +36,12 @@ def run_kernel(
     flat = padded.ravel()
     result = np.zeros_like(flat)
     first = margin * int(flat_strides(padded).sum())
-    threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    # Whole blocks to each thread, so that rounding does not depend on the number of threads.
-    blocks = -(-(flat.size - 2 * first) // BLOCK)
-    cuts = first + BLOCK * np.linspace(0, blocks, threads + 1, dtype=np.int64)
-    spans = pairwise(np.minimum(cuts, flat.size - first))
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda span: function(flat, result, *span, *arguments), spans))
+    stop = flat.size - first
+
+    def run(starts: np.ndarray) -> None:
+        function(flat, result, starts[0], min(starts[-1] + BLOCK, stop), *arguments)
+
+    in_threads(run, np.arange(first, stop, BLOCK))
     return result.reshape(padded.shape)
 
 

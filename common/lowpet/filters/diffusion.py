@@ -31,7 +31,7 @@ class AnisotropicDiffusion(VolumeFilter):
     """
 
     def __init__(
-        self, strength: float = 1.0, iterations: int = 4, rate: float = 0.03, poisson: bool = True
+        self, strength: float = 1.5, iterations: int = 2, rate: float = 0.03, poisson: bool = True
     ) -> None:
         require_not_negative(strength=strength, iterations=iterations)
         if not 0 <= rate <= STABLE_RATE:
@@ -61,8 +61,8 @@ class AnisotropicDiffusiond(VolumeFilterd):
     def __init__(
         self,
         keys: KeysCollection,
-        strength: float = 1.0,
-        iterations: int = 4,
+        strength: float = 1.5,
+        iterations: int = 2,
         rate: float = 0.03,
         poisson: bool = True,
         allow_missing_keys: bool = False,

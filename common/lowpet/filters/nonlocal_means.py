@@ -28,7 +28,7 @@ class NonlocalMeans(VolumeFilter):
     mirrored at its edges.
     """
 
-    def __init__(self, strength: float = 0.7, poisson: bool = True) -> None:
+    def __init__(self, strength: float = 0.75, poisson: bool = True) -> None:
         require_not_negative(strength=strength)
         self.strength = strength
         self.poisson = poisson
@@ -50,7 +50,7 @@ class NonlocalMeansd(VolumeFilterd):
     def __init__(
         self,
         keys: KeysCollection,
-        strength: float = 0.7,
+        strength: float = 0.75,
         poisson: bool = True,
         allow_missing_keys: bool = False,
     ) -> None:

@@ -1,0 +1,97 @@
+"""The conditional deep image prior (Cui et al. 2019): a network fitted to one scan."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from monai.inferers import Inferer
+from torch import Tensor, nn
+from tqdm import trange
+
+from lowpet.inference.regions import body_box, tiles
+from lowpet_data.body import tissue_level
+from lowpet_data.errors import InputError
+from lowpet_data.noise_levels import counts_per_unit
+
+_TILE_VOXELS = 4_000_000
+# In tissue levels: keeps air, whose noise is nearly zero, from ruling the loss.
+_NOISE_FLOOR = 0.05
+
+
+class DeepImagePrior(Inferer):
+    """Fits a fresh copy of the network to the noisy scan, and stops after `steps`.
+
+    The network sees the anatomy and the scan as filtered by `start`, and corrects that filtered
+    image towards the noisy one. It learns the structure that the filter lost long before it could
+    learn noise. Without anatomy, the filtered scan is all that it sees. Without `start`, as
+    published, it must build the image from the anatomy alone, which takes far more steps.
+
+    Each step is on one random cube of side `patch_voxels`, so its cost is the same for any scan.
+    The air outside the body's box is returned as it came.
+    """
+
+    def __init__(
+        self,
+        start: Callable[[np.ndarray], Any] | None = None,
+        steps: int = 120,
+        patch_voxels: int = 32,
+        learning_rate: float = 3e-3,
+        seed: int = 0,
+    ) -> None:
+        self.start = start
+        self.steps = steps
+        self.patch_voxels = patch_voxels
+        self.learning_rate = learning_rate
+        self.seed = seed
+
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+        anatomy = kwargs.get("anatomy")
+        if anatomy is None and self.start is None:
+            raise InputError("without a starting filter, the deep image prior needs --anatomy")
+        output = inputs.clone()
+        if not inputs.max() > 0:
+            return output
+        box = (..., *body_box(inputs[0, 0].cpu().numpy()))
+        body = inputs[box][0].cpu().numpy()
+        level = tissue_level(body)
+        body = body / level
+        first = self.start(body) if self.start else np.ones_like(body)
+        noisy, first = (torch.as_tensor(image).to(inputs)[None] for image in (body, first))
+        positive = first.clamp_min(0)
+        guide = torch.zeros_like(first) if anatomy is None else _standardised(anatomy[box], noisy)
+        condition = torch.cat([positive.sqrt() - 1, guide], dim=1)
+        # The network works in units of each voxel's noise, so that hot organs do not rule it.
+        unit = torch.ones_like(first)
+        if self.start:
+            unit = ((positive + _NOISE_FLOOR) / counts_per_unit(body[0])).sqrt()
+        fitted = self._fit(copy.deepcopy(network), condition, (noisy - first) / unit)
+        with torch.no_grad():
+            for tile in tiles(body.shape[1:], fitted.multiple, fitted.reach, _TILE_VOXELS):
+                correction = fitted(condition[..., *tile.read])[..., *tile.kept]
+                first[..., *tile.written] += unit[..., *tile.written] * correction
+        output[box] = first * level
+        return output
+
+    @torch.enable_grad()
+    def _fit(self, network: nn.Module, condition: Tensor, target: Tensor) -> Any:
+        rng = np.random.default_rng(self.seed)
+        spare = np.maximum(np.array(target.shape[2:]) - self.patch_voxels, 0)
+        optimizer = torch.optim.Adam(network.parameters(), self.learning_rate)
+        # Ending at a low rate leaves the result less at the mercy of the last few cubes.
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.1, self.steps)
+        for _ in trange(self.steps, desc="Fitting", leave=False, disable=None):
+            cube = (..., *(slice(at, at + self.patch_voxels) for at in rng.integers(spare + 1)))
+            optimizer.zero_grad()
+            (network(condition[cube]) - target[cube]).square().mean().backward()
+            optimizer.step()
+            schedule.step()
+        return network
+
+
+def _standardised(anatomy: Tensor, scaled_pet: Tensor) -> Tensor:
+    """A CT or MR in standard deviations of its values where there is uptake, within 3 of them."""
+    inside = anatomy[scaled_pet > 0.2]
+    spread = inside.std(correction=0).clamp_min(1e-3 * (anatomy.max() - anatomy.min()) + 1e-30)
+    return ((anatomy - inside.median()) / spread).clamp(-3, 3)
