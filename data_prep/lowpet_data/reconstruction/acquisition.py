@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -43,6 +44,12 @@ class Acquisition:
             for sinograms in (bed.prompts, bed.delayeds):
                 if sinograms is not None and [each.shape for each in sinograms] != expected:
                     raise ValueError(f"expected {len(expected)} sinograms of {expected[0]}")
+
+    @cached_property
+    def prompt_counts(self) -> list[int]:
+        """For each scan, over all beds."""
+        scans = zip(*(bed.prompts for bed in self.beds), strict=True)
+        return [round(sum(each.sum(dtype=float) for each in beds)) for beds in scans]
 
     @property
     def to_patient(self) -> np.ndarray:

@@ -58,7 +58,7 @@ def open_beds(paths: Sequence[Path], scanner: Scanner | None) -> tuple[list[List
 
 
 def histogram_beds(
-    scans: Sequence[ListMode], scanner: Scanner, shares: Sequence[Shares] = ()
+    scans: Sequence[ListMode], scanner: Scanner, shares: Sequence[Shares] = (), *, weight_kg: float | None = None
 ) -> Acquisition:
     """Scan 0 has all events, and each share's realisations follow. Time 0 is the first bed's."""
     starts_s, orientation = _starts_s(scans), _orientation(scans[0])
@@ -76,7 +76,11 @@ def histogram_beds(
     earliest = scans[starts_s.index(0)].acquisition
     kept = [1, *(share.fraction for share in shares for _ in range(share.realizations))]
     fractions = tuple(earliest.fraction * each for each in kept)
-    return Acquisition(scanner, tuple(beds), fractions, earliest.injection, orientation)
+    injection = replace(earliest.injection, weight_kg=weight_kg or earliest.injection.weight_kg)
+    acquisition = Acquisition(scanner, tuple(beds), fractions, injection, orientation)
+    if 0 in acquisition.prompt_counts:
+        raise InputError(f"{scans[0].path} leaves a realisation empty: choose a larger fraction")
+    return acquisition
 
 
 def _place_and_time(scan: ListMode) -> tuple[object, ...]:

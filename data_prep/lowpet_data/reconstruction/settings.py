@@ -30,7 +30,7 @@ class Settings:
     field_of_view_mm: float | None = None
     psf_fwhm_mm: float = 0.0
     filter_fwhm_mm: float = 0.0
-    beta: float = 0.02
+    beta: float = 0.05
     gamma: float = 2.0
 
     def __post_init__(self) -> None:
