@@ -1,8 +1,13 @@
-"""Independent jobs, run here or on a Dask cluster."""
+"""Independent jobs: in this process, in several, or on a Dask cluster."""
 
 import logging
+import multiprocessing
+import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+from unittest import mock
 
 from lowpet_data.errors import InputError, import_extra
 
@@ -10,22 +15,61 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CONNECT_TIMEOUT_S = 10
+_THREAD_LIMITS = [f"{name}_NUM_THREADS" for name in ("NUMBA", "OMP", "OPENBLAS", "MKL")]
 
 logger = logging.getLogger(__name__)
 
 
 def run_jobs(
-    function: Callable[[Item], Result], items: Iterable[Item], scheduler: str | None = None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    scheduler: str | None = None,
+    *,
+    workers: int = 1,
 ) -> Iterator[tuple[Item, Result]]:
     """Yield each item with `function(item)` as it finishes. A job's exception is raised here.
 
-    With no scheduler the jobs run in order in this process, each free to use every core. Workers
-    need lowpet, the same file system and absolute paths. A job whose worker dies runs again
-    elsewhere, so it must be safe to repeat.
+    With no scheduler, `workers` processes share this machine's cores; one worker is this process.
+    A cluster's workers need lowpet, the same file system and absolute paths. There, a job whose
+    worker dies runs again elsewhere, so it must be safe to repeat.
     """
-    if scheduler is None:
-        yield from ((item, function(item)) for item in items)
-        return
+    if workers < 1:
+        raise InputError(f"--workers must be 1 or more: found {workers}")
+    jobs = [_Job(function, item) for item in items]
+    if scheduler is not None:
+        return _on_cluster(jobs, scheduler)
+    if min(workers, len(jobs)) > 1:
+        return _in_processes(jobs, min(workers, len(jobs)))
+    return ((job.item, job()) for job in jobs)
+
+
+@dataclass(frozen=True, eq=False)
+class _Job(Generic[Item, Result]):
+    """Also hides the item from Dask, which would take its tuples for parts of a graph."""
+
+    function: Callable[[Item], Result]
+    item: Item
+
+    def __call__(self) -> Result:
+        return self.function(self.item)
+
+
+def _in_processes(jobs: list[_Job[Item, Result]], workers: int) -> Iterator[tuple[Item, Result]]:
+    threads = str(max(1, (os.cpu_count() or 1) // workers))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+    try:
+        # Libraries read these as they load. Submitting is what starts the processes.
+        with mock.patch.dict(os.environ, dict.fromkeys(_THREAD_LIMITS, threads)):
+            pending = {pool.submit(job): job.item for job in jobs}
+        for future in as_completed(pending):
+            yield pending.pop(future), future.result()
+    except BrokenExecutor as error:
+        raise InputError("a worker died, most likely for memory: use fewer --workers") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_cluster(jobs: list[_Job[Item, Result]], scheduler: str) -> Iterator[tuple[Item, Result]]:
     distributed = import_extra("distributed", "dask")
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
@@ -35,9 +79,9 @@ def run_jobs(
             "and give the address that it prints"
         ) from error
     with client:
-        if not client.nthreads():
+        if jobs and not client.nthreads():
             logger.info(f"waiting for a worker: start one with `dask worker {scheduler}`")
-        pending = {client.submit(_Job(function, item), pure=False): item for item in items}
+        pending = {client.submit(job, pure=False): job.item for job in jobs}
         for future in distributed.as_completed(pending, loop=client.loop):
             try:
                 result = future.result()
@@ -47,13 +91,3 @@ def run_jobs(
                 ) from error
             yield pending.pop(future), result
             future.release()
-
-
-class _Job:
-    """Hides the item from Dask, which would take its tuples and strings for parts of a graph."""
-
-    def __init__(self, function: Callable[[Item], object], item: Item) -> None:
-        self.function, self.item = function, item
-
-    def __call__(self) -> object:
-        return self.function(self.item)

@@ -1,11 +1,19 @@
 """The Interfile-style header of a PETLINK stream."""
 
-import re
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from lowpet_data.errors import InputError
+from lowpet_data.interfile_injection import (
+    ACTIVITY,
+    INJECTED,
+    STUDY,
+    injection_keys,
+    moment_keys,
+    read_injection,
+    read_moment,
+)
 from lowpet_data.interfile_keys import Keys
-from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
 from lowpet_data.listmode.acquisition import Acquisition, Binning
 from lowpet_data.volume import Injection
 
@@ -13,17 +21,11 @@ DATA_FILE = "name of data file"
 OFFSET = "!data offset in bytes"
 WORD_BITS = "%LM event and tag words format (bits)"
 WORD_COUNT = "%total listmode word counts"
-ACTIVITY = "tracer activity at time of injection (Bq)"
 DURATION = "image duration (sec)"
 FRACTION = "%lowpet fraction of events"
-_HALF_LIFE = "isotope gamma halflife (sec)"
-_ISOTOPE, _TRACER = "isotope name", "radiopharmaceutical"
 _BRANCHING = "isotope branching factor"
-_WEIGHT = "patient weight (kg)"
 _BED = "start horizontal bed position (mm)"
 _SCANNER = "!originating system"
-_STUDY, _INJECTION = "%study", "%tracer injection"
-_DATE, _TIME = "{} date (yyyy:mm:dd)", "{} time (hh:mm:ss GMT+00:00)"
 _BINNING = {
     "bins": "%number of projections",
     "views": "%number of views",
@@ -47,20 +49,12 @@ def read_acquisition(keys: Keys, duration_s: float) -> Acquisition:
         raise InputError(f"{keys.path}: '{FRACTION}' should be above 0 and at most 1")
     if duration_s > MAX_DURATION_S:
         raise InputError(f"{keys.path}: '{DURATION}' is past PETLINK's {MAX_DURATION_S:.0f} s")
-    started, injected = _read_moment(keys, _STUDY), _read_moment(keys, _INJECTION)
-    activity_bq, isotope = keys.positive(ACTIVITY), isotope_name(keys.text(_ISOTOPE, ""))
+    injection = read_injection(keys)
     return Acquisition(
         duration_s=duration_s,
         fraction=fraction,
-        injection=Injection(
-            activity_bq=activity_bq and activity_bq / fraction,
-            half_life_s=keys.positive(_HALF_LIFE) or HALF_LIVES_S.get(isotope),
-            delay_s=(started - injected).total_seconds() if started and injected else None,
-            weight_kg=keys.positive(_WEIGHT),
-            isotope=isotope,
-            tracer=keys.text(_TRACER, ""),
-        ),
-        started=started,
+        injection=_scaled(injection, 1 / fraction),
+        started=read_moment(keys, STUDY),
         branching=keys.positive(_BRANCHING),
         bed_position_mm=keys.number(_BED, 0),
         scanner=keys.text(_SCANNER, ""),
@@ -79,13 +73,9 @@ def new_header(acquisition: Acquisition, data_name: str, words: int) -> dict[str
         OFFSET: 0,
         DATA_FILE: data_name,
         "!type of data": "PET",
-        **_moment_keys(_STUDY, started),
-        _ISOTOPE: injection.isotope or None,
-        _TRACER: injection.tracer or None,
-        _HALF_LIFE: injection.half_life_s,
+        **moment_keys(STUDY, started),
+        **injection_keys(_scaled(injection, acquisition.fraction)),
         _BRANCHING: acquisition.branching,
-        ACTIVITY: injection.activity_bq and injection.activity_bq * acquisition.fraction,
-        _WEIGHT: injection.weight_kg,
         "PET data type": "Emission",
         "data format": "CoincidenceList",
         _BED: acquisition.bed_position_mm,
@@ -95,7 +85,7 @@ def new_header(acquisition: Acquisition, data_name: str, words: int) -> dict[str
         FRACTION: acquisition.fraction,
     }
     if injection.delay_s is not None:
-        values |= _moment_keys(_INJECTION, started - timedelta(seconds=injection.delay_s))
+        values |= moment_keys(INJECTED, started - timedelta(seconds=injection.delay_s))
     if binning := acquisition.binning:
         values |= {key: getattr(binning, field) for field, key in _BINNING.items()}
         values["%number of segments"] = len(binning.segment_table)
@@ -108,9 +98,13 @@ def changed_keys(keys: Keys, acquisition: Acquisition) -> dict[str, object]:
     changes: dict[str, object] = {DURATION: acquisition.duration_s, FRACTION: acquisition.fraction}
     if activity_bq := acquisition.injection.activity_bq:
         changes[ACTIVITY] = activity_bq * acquisition.fraction
-    if acquisition.started and acquisition.started != _read_moment(keys, _STUDY):
-        changes |= _moment_keys(_STUDY, acquisition.started)
+    if acquisition.started and acquisition.started != read_moment(keys, STUDY):
+        changes |= moment_keys(STUDY, acquisition.started)
     return changes
+
+
+def _scaled(injection: Injection, factor: float) -> Injection:
+    return replace(injection, activity_bq=injection.activity_bq and injection.activity_bq * factor)
 
 
 def _read_binning(keys: Keys) -> Binning | None:
@@ -126,29 +120,3 @@ def _read_binning(keys: Keys) -> Binning | None:
                 f"{keys.path}: '{_BINNING[field]}' should be from {low} to {high}, not {size}"
             )
     return Binning(**sizes)
-
-
-def _read_moment(keys: Keys, event: str) -> datetime | None:
-    date, time = keys.text(_DATE.format(event), ""), keys.text(_TIME.format(event), "")
-    if not re.search("[1-9]", date) or not time:  # zeros mean unknown
-        return None
-    found = re.fullmatch(
-        r"([12]\d{3})\D(\d\d?)\D(\d\d?) (\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?", f"{date} {time}"
-    )
-    try:
-        year, month, day, hour, minute, second = found.groups("0") if found else ()
-        moment = datetime(int(year), int(month), int(day), int(hour), int(minute))
-    except ValueError:
-        raise InputError(
-            f"{keys.path}: write the {event[1:]} date and time as yyyy:mm:dd and hh:mm:ss, "
-            f"not {date[:20]!r} and {time[:20]!r}"
-        ) from None
-    return moment + timedelta(seconds=float(second))
-
-
-def _moment_keys(event: str, moment: datetime) -> dict[str, object]:
-    nearest_second = moment + timedelta(seconds=0.5)
-    return {
-        _DATE.format(event): f"{nearest_second:%Y:%m:%d}",
-        _TIME.format(event): f"{nearest_second:%H:%M:%S}",
-    }

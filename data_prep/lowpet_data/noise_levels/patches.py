@@ -7,12 +7,15 @@ import numba
 import numpy as np
 from scipy import ndimage
 
+from lowpet_data.body import tissue_level
+
 PATCH_SIZE = 32
 LEAST_BODY_SHARE = 0.1
 SMOOTHING_SIGMA_VOXELS = 1.5
 # An empty patch would have an infinite level.
 LEAST_COUNT_DENSITY = 1e-2
 _HISTOGRAM_BINS = 256
+_AIR_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +57,19 @@ def measure_patches(
 ) -> Patches:
     """Each patch's `noise_level`, and its lumpiness: the CV of the smoothed background.
 
-    The background is what lies at or below the Otsu threshold. Patches are cut at the image's end.
+    The background is the body at or below the Otsu threshold. Air is left out: its mean is near
+    zero, so the emptiest patches would pass for the lumpiest. Patches are cut at the image's end.
     """
     image = np.ascontiguousarray(image, np.float32)
     smooth = ndimage.gaussian_filter(image, SMOOTHING_SIGMA_VOXELS, truncate=3)
+    air = _AIR_SHARE * tissue_level(smooth)
     figures = np.empty((2, len(corners)))
     for row, corner in enumerate(corners):
         window = _window(corner, size)
         values = image[window].ravel()
         threshold, foreground = _otsu(values)
         figures[0, row] = _level(foreground, counts_per_unit)
-        figures[1, row] = _background_variation(values, smooth[window].ravel(), threshold)
+        figures[1, row] = _background_variation(values, smooth[window].ravel(), threshold, air)
     return Patches(corners, size, figures[0], figures[1])
 
 
@@ -108,10 +113,12 @@ def _mean_above(values: np.ndarray, threshold: float) -> float:
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _background_variation(values: np.ndarray, smooth: np.ndarray, threshold: float) -> float:
+def _background_variation(
+    values: np.ndarray, smooth: np.ndarray, threshold: float, air: float
+) -> float:
     count = total = squares = 0.0
     for index in range(len(values)):
-        outside = np.float64(values[index] <= threshold)
+        outside = np.float64((values[index] <= threshold) & (smooth[index] > air))
         count += outside
         total += outside * smooth[index]
         squares += outside * smooth[index] * smooth[index]

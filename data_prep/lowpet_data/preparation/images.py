@@ -68,18 +68,9 @@ class Task:
             cylinder_bq_ml=subject.cylinder_bq_ml,
         )
         corrections = replace(corrections, attenuation=recipe.attenuation, scatter=recipe.scatter)
-        acquisition = histogram_beds(beds, scanner, recipe.shares)
-        if subject.weight_kg:
-            injection = replace(acquisition.injection, weight_kg=subject.weight_kg)
-            acquisition = replace(acquisition, injection=injection)
-        prompts = [
-            sum(int(bed.prompts[scan].sum(dtype=np.int64)) for bed in acquisition.beds)
-            for scan in range(len(recipe.doses))
-        ]
-        if 0 in prompts:
-            raise InputError(f"{subject.beds[0]} has too few events: choose larger --fractions")
+        acquisition = histogram_beds(beds, scanner, recipe.shares, weight_kg=subject.weight_kg)
         volumes = reconstruct_scans(acquisition, recipe.settings, corrections)
-        return volumes, prompts, _on_grid(given, volumes[0], subject)
+        return volumes, acquisition.prompt_counts, _on_grid(given, volumes[0], subject)
 
     def _write(self, volumes: list[Volume], prompts: list[int], extras: dict[str, Volume]) -> None:
         self.folder.parent.mkdir(parents=True, exist_ok=True)

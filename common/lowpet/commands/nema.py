@@ -1,0 +1,50 @@
+"""`lowpet nema`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lowpet_data.errors import InputError
+from lowpet_data.outputs import require_new, staged
+
+
+def nema(
+    image: Path | str,
+    out: Path | str,
+    *,
+    ratio: float = 4.0,
+    mu_map: Path | str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Find the NEMA NU 4 or NU 2 phantom in IMAGE and report the standard's figures.
+
+    The folder OUT gets nema.json, and regions.png with the regions that were used.
+
+    --ratio   NU 2: the true concentration of the hot spheres over the background's
+    --mu-map  NU 4: a mu-map or CT in the image's coordinates, to tell the air chamber from the
+              water chamber; without it they are called colder and warmer
+    """
+    image, out = Path(image), Path(out)
+    if ratio <= 1:
+        raise InputError(f"--ratio must be above 1, such as 4 for 4:1: found {ratio:g}")
+    if out.is_file():
+        raise InputError(f"{out} is a file: OUT is the folder for the results")
+    require_new(out, overwrite=overwrite, inputs=[image])
+
+    from lowpet_data.formats import read_volume
+    from lowpet_data.nema import analyse
+    from lowpet_data.nema.picture import draw_regions
+
+    volume = read_volume(image)
+    densities = read_volume(Path(mu_map)) if mu_map else None
+    try:
+        analysis = analyse(volume, ratio=ratio, mu_map=densities)
+    except InputError as error:
+        raise InputError(f"{image}: {error}") from None
+    figures = {"phantom": analysis.phantom, "units": volume.units or None, **analysis.figures}
+    record = {**figures, "regions": analysis.regions_in_world()}
+    with staged(out, overwrite=overwrite) as folder:
+        folder.mkdir()
+        (folder / "nema.json").write_text(json.dumps(record, indent=2) + "\n")
+        draw_regions(analysis, folder / "regions.png")
+    return {**figures, "picture": out / "regions.png"}
