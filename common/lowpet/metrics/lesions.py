@@ -46,7 +46,7 @@ class LesionReader:
     """Reads any number of images against one reference, which may itself be noisy.
 
     `labels` numbers the lesions from 1; if it holds one value only, each connected part is a
-    lesion. `mask` is the body, by default found in the reference.
+    lesion. `mask` is where to look for invented ones, by default the reference's body.
     """
 
     def __init__(
@@ -60,9 +60,12 @@ class LesionReader:
         body = body_mask(reference) if mask is None else mask.astype(bool, copy=False)
         labels = np.zeros(body.shape, np.int32) if labels is None else _numbered(labels)
         self._voxel_ml = math.prod(spacing_mm) / 1000
-        is_human = np.count_nonzero(body) * self._voxel_ml >= SMALLEST_HUMAN_ML
+        level = tissue_level(reference[body])
+        # Lesions and their surroundings count even where the mask leaves part of the body out.
+        tissue = body | (reference > 0.2 * level)
+        is_human = np.count_nonzero(tissue) * self._voxel_ml >= SMALLEST_HUMAN_ML
         self._sphere = _sphere(HUMAN_PEAK_ML if is_human else ANIMAL_PEAK_ML, spacing_mm)
-        self._regions = _regions(labels, body, margin=max(4, max(self._sphere.shape) // 2))
+        self._regions = _regions(labels, tissue, margin=max(4, max(self._sphere.shape) // 2))
         self._uptakes = [self._uptake(reference, region) for region in self._regions]
 
         self._box = bounding_box(body, SPOT_VOXELS // 2)
@@ -71,7 +74,7 @@ class LesionReader:
         self._lesion_free = self._body & (labels[self._box] == 0)
         spot, surroundings = self._spot_and_surroundings(reference)
         self._reference_rise = spot - surroundings
-        self._least_rise = HOT_SPOT_RISE * np.maximum(surroundings, tissue_level(reference[body]))
+        self._least_rise = HOT_SPOT_RISE * np.maximum(surroundings, level)
 
     def measure(self, image: np.ndarray) -> list[LesionFigures]:
         """The figures of each labelled lesion that holds activity in the reference."""

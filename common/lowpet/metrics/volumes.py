@@ -1,0 +1,81 @@
+"""Scoring two scans from files, once they are shown to be comparable voxel by voxel."""
+
+import logging
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from lowpet.metrics.lesions import LesionReader
+from lowpet.metrics.scores import score
+from lowpet_data.body import body_mask
+from lowpet_data.errors import InputError
+from lowpet_data.volume import PET, Volume
+
+log = logging.getLogger(__name__)
+SUSPECT_ACTIVITY_RATIO = 2
+
+
+def score_volumes(
+    image: Volume, reference: Volume, *, mask: Volume | None = None, lesions: Volume | None = None
+) -> dict[str, Any]:
+    """The scores, with `frames` for a dynamic scan and `lesions` if there are labels.
+
+    The body and the lesions are read in the sum of the frames.
+    """
+    _require_alike(image, reference)
+    values, truth = (
+        np.reshape(v.data, (*v.data.shape[:3], -1))
+        for v in (image.on_grid_of(reference), reference)
+    )
+    known = np.isfinite(truth).all(axis=3)
+    truth = np.nan_to_num(truth, posinf=0, neginf=0)
+    summed = truth.sum(axis=3)
+    inside = known & (mask.on_grid_of(reference).frame(0) > 0 if mask else body_mask(summed))
+    active = [index for index, peak in enumerate(truth[inside].max(0, initial=0)) if peak > 0]
+    if not active:
+        where = f" inside {_name(mask)}" if mask else ""
+        raise InputError(f"{_name(reference)} has no activity{where}: there is nothing to score")
+    if missing := np.count_nonzero(~np.isfinite(values[inside])):
+        raise InputError(
+            f"{_name(image)} has {missing} voxels in the body that are not finite: "
+            "give a --mask that leaves them out"
+        )
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    ratio = values[inside].sum(dtype=np.float64) / summed[inside].sum(dtype=np.float64)
+    if not 1 / SUSPECT_ACTIVITY_RATIO < ratio < SUSPECT_ACTIVITY_RATIO:
+        log.warning(
+            "%s has %.3g times the reference's activity: check its units", _name(image), ratio
+        )
+
+    frames = {index + 1: score(values[..., index], truth[..., index], inside) for index in active}
+    scores = list(frames.values())
+    result: dict[str, Any] = {name: float(np.mean([s[name] for s in scores])) for name in scores[0]}
+    if reference.frame_count > 1:
+        result["frames"] = [{"frame": number, **own} for number, own in frames.items()]
+    if lesions:
+        labels = lesions.on_grid_of(reference).frame(0)
+        reader = LesionReader(summed, reference.spacing_mm, labels=labels, mask=inside)
+        result["lesions"] = [asdict(lesion) for lesion in reader.measure(values.sum(axis=3))]
+        result["lesions_invented"] = reader.invented(values.sum(axis=3))
+    return result
+
+
+def _require_alike(image: Volume, reference: Volume) -> None:
+    for volume in (image, reference):
+        if volume.modality != PET:
+            raise InputError(f"{_name(volume)} is {volume.modality}, not PET")
+    if image.units and reference.units and image.units != reference.units:
+        raise InputError(
+            f"{_name(image)} is in {image.units} and {_name(reference)} is in {reference.units}: "
+            "bring them to one unit with lowpet convert --units"
+        )
+    if image.frame_count != reference.frame_count:
+        raise InputError(
+            f"{_name(image)} has {image.frame_count} frames and {_name(reference)} has "
+            f"{reference.frame_count}: give scans with the same frames"
+        )
+
+
+def _name(volume: Volume) -> str:
+    return str(volume.source.path) if volume.source else "the image"

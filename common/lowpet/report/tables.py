@@ -1,0 +1,146 @@
+"""The page's tables, as text."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from lowpet.metrics import HIGHER_IS_BETTER
+from lowpet.report.style import display_name, percent
+from lowpet.study.findings import BIASES, Findings
+from lowpet.study.results import FULL_DOSE, LOW_DOSE
+
+MISSING = "\N{EN DASH}"
+DIGITS = {"nrmse": 4, "psnr": 2, "ssim": 4, "ncc": 4}
+
+
+@dataclass(frozen=True)
+class Table:
+    """`bold` holds the (row, column) of the cells to stress. `groups` spans the `header`."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    bold: set[tuple[int, int]] = field(default_factory=set)
+    groups: Sequence[tuple[str, int]] = ()
+
+
+def number(value: float, style: str) -> str:
+    return MISSING if math.isnan(value) else format(value, style).replace("-", "\N{MINUS SIGN}")
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def answer(findings: Findings) -> Table:
+    columns: dict[str, tuple[str, Callable[[float], str]]] = {
+        "Lowest dose": ("lowest_dose", lambda dose: percent(dose) if dose > 0 else "not met"),
+        "NRMSE": (findings.results.error, lambda error: number(error, ".4f")),
+        "Error removed": ("error_removed", lambda share: number(share, ".0%")),
+        "Lesion SUVmean bias": ("lesion_mean_bias", lambda bias: number(bias, "+.1%")),
+        "Seconds per scan": ("seconds", lambda seconds: number(seconds, ".2f")),
+    }
+    ranking = findings.ranking
+    columns = {title: column for title, column in columns.items() if column[0] in ranking}
+    rows = [
+        [display_name(method), *(show(scores[name]) for name, show in columns.values())]
+        for method, scores in ranking.iterrows()
+    ]
+    return Table(["Method", *columns], rows, {(0, column) for column in range(len(rows[0]))})
+
+
+def scores(findings: Findings, fraction: float, suffix: str) -> Table:
+    """Mean and SD over subjects of the four scores whose columns end in `suffix`."""
+    summary = findings.summary.xs(fraction).loc[findings.ranking.index]
+    rows, bold = [[display_name(method)] for method in summary.index], set()
+    for column, (metric, higher) in enumerate(HIGHER_IS_BETTER.items(), start=1):
+        means, style = summary[metric + suffix], f".{DIGITS[metric]}f"
+        for row, (mean, sd) in enumerate(zip(means, summary[f"{metric}{suffix}_sd"], strict=True)):
+            rows[row].append(number(mean, style) + ("" if math.isnan(sd) else f" ± {sd:{style}}"))
+            if mean == (means.max() if higher else means.min()):
+                bold.add((row, column))
+    full_dose = findings.full_dose.loc[fraction]
+    if f"psnr{suffix}" in full_dose:
+        own = [number(full_dose[name + suffix], f".{digits}f") for name, digits in DIGITS.items()]
+        rows.append([display_name(FULL_DOSE), *own])
+    return Table(["Method", "NRMSE", "PSNR, dB", "SSIM", "NCC"], rows, bold)
+
+
+def tests_against(findings: Findings, best: str) -> pd.DataFrame:
+    """The tests of the ranking error that involve `best`, as the other method minus it."""
+    tests = findings.tests[findings.tests["metric"] == findings.results.error]
+    flipped = tests.assign(
+        method=tests["versus"],
+        versus=tests["method"],
+        difference=-tests["difference"],
+        ci_low=-tests["ci_high"],
+        ci_high=-tests["ci_low"],
+    )
+    both = pd.concat([tests, flipped])
+    return both[both["versus"] == best].sort_values("difference")
+
+
+def tests(findings: Findings, fraction: float) -> Table:
+    best = findings.ranking.index[0]
+    rows = [
+        [
+            display_name(test.method),
+            number(test.difference, "+.4f"),
+            f"{number(test.ci_low, '+.4f')} to {number(test.ci_high, '+.4f')}",
+            p_value(test.p_bonferroni),
+        ]
+        for test in tests_against(findings, best).itertuples()
+        if test.fraction == fraction
+    ]
+    return Table(["Method", f"NRMSE above {display_name(best)}", "95% interval", "p"], rows)
+
+
+def lesion_bias(findings: Findings, fraction: float) -> Table:
+    table = findings.lesions_by_size
+    if fraction not in table.index.get_level_values("fraction"):
+        return Table([], [])
+    table = table.xs(fraction)
+    counts = table.xs(LOW_DOSE)["lesions"]
+    rows = [
+        [display_name(method)]
+        + [number(bias, "+.1%") for bias in table.xs(method)[BIASES].to_numpy().ravel()]
+        for method in findings.ranking.index
+    ]
+    groups = [("", 1), *((f"{size} (n = {count})", 3) for size, count in counts.items())]
+    return Table(["Method", *["mean", "max", "peak"] * len(counts)], rows, groups=groups)
+
+
+def lesion_counts(findings: Findings, fraction: float) -> Table:
+    table = findings.summary.xs(fraction).loc[findings.ranking.index]
+    if "lesions_invented" in findings.full_dose:
+        table = pd.concat([table, findings.full_dose.loc[[fraction]].set_axis([FULL_DOSE])])
+    titles = {"lesions_lost": "Lost per scan", "lesions_invented": "Invented per scan"}
+    return _numbers(table.filter(list(titles)).rename(columns=titles), ".2f")
+
+
+def gain_by_bin(findings: Findings, fraction: float) -> Table:
+    gains = findings.gain_by_bin
+    if fraction not in gains.index.get_level_values("fraction"):
+        return Table([], [])
+    methods = findings.ranking.index.drop(LOW_DOSE)
+    table = gains.xs(fraction).unstack("bin").reindex(methods)
+    return _numbers(table.rename(columns=str.capitalize), "+.2f")
+
+
+def subjects(findings: Findings) -> Table:
+    results, methods = findings.results, findings.ranking.index
+    errors = findings.by_subject[results.error].groupby(["subject", "method"]).mean()
+    rows = [
+        [subject, str(index), *(number(errors[subject, method], ".4f") for method in methods)]
+        for index, subject in enumerate(results.subjects, start=1)
+    ]
+    return Table(["Subject", "Number", *map(display_name, methods)], rows)
+
+
+def _numbers(table: pd.DataFrame, style: str) -> Table:
+    rows = [
+        [display_name(method), *(number(value, style) for value in values)]
+        for method, values in table.iterrows()
+    ]
+    return Table(["Method", *table.columns], rows)

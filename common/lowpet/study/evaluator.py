@@ -1,0 +1,86 @@
+"""Scoring one method on a cohort: what a bundle's evaluate.json runs."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from monai.engines import Evaluator
+
+from lowpet.bundles import open_bundle
+from lowpet.metrics import score
+from lowpet.report.sheets import write_sheet
+from lowpet.study.subject import Subject
+from lowpet.tracking.handler import ScoreEvents
+from lowpet_data.cohort import Pair, check_images, read_cohort
+from lowpet_data.errors import InputError
+from lowpet_data.formats import read_volume
+from lowpet_data.outputs import require_new, staged
+
+log = logging.getLogger(__name__)
+
+
+class CohortEvaluator(Evaluator):
+    """Denoises every low-dose image, and writes its scores against the full dose to metrics.csv."""
+
+    def __init__(
+        self,
+        bundle_root: Path | str,
+        cohort: Path | str,
+        output_dir: Path | str,
+        device: Any = "cpu",
+        overwrite: bool = False,
+        val_handlers: Sequence[Any] = (),
+    ) -> None:
+        self.file, self.overwrite = Path(str(output_dir), "metrics.csv"), overwrite
+        require_new(self.file, overwrite=overwrite)
+        self.bundle, table = open_bundle(Path(str(bundle_root))), read_cohort(Path(str(cohort)))
+        if not table.pairs():
+            raise InputError(f"{table.table} has no low-dose image to score")
+        check_images(table)
+        self.seen = self.bundle.trained_on(table)
+        if self.seen:
+            log.warning("%d of these subjects trained this bundle: see trained_on", len(self.seen))
+        self.denoiser = self.bundle.denoiser({"device": device})
+        self.rows: list[dict[str, Any]] = []
+        self.parameters = {
+            "cohort_subjects": len(table.subjects),
+            "subjects_trained_on": len(self.seen),
+            "images": len(table.pairs()),
+        }
+        super().__init__(
+            device,
+            table.pairs(),
+            iteration_update=self._score,
+            val_handlers=val_handlers,
+            event_names=[ScoreEvents],
+            decollate=False,
+        )
+
+    def _score(self, _: Any, pair: Pair) -> None:
+        low = pair.low
+        anatomy = read_volume(low.anatomy) if low.anatomy and self.denoiser.uses_anatomy else None
+        subject = Subject(pair.full, "independent")
+        denoised = self.denoiser(subject.read(low.image), anatomy)
+        scores = score(denoised.data, subject.full.data, subject.mask)
+        self.rows.append(
+            {
+                "subject": low.subject,
+                "fraction": low.fraction,
+                "realization": low.realization,
+                "method": self.bundle.name,
+                **scores,
+                "trained_on": low.subject in self.seen,
+            }
+        )
+        if len(self.rows) == self.state.epoch_length:
+            self._report(list(scores))
+
+    def _report(self, metrics: list[str]) -> None:
+        table = pd.DataFrame(self.rows)
+        self.state.metrics = table.groupby("subject")[metrics].mean().mean().to_dict()
+        self.fire_event(ScoreEvents.SCORED)
+        with staged(self.file, overwrite=self.overwrite) as stand_in:
+            write_sheet(table, stand_in)
+        print(", ".join(f"{name} {value:.4g}" for name, value in self.state.metrics.items()))

@@ -1,0 +1,117 @@
+"""The job that scores every method on one subject."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lowpet.bundles import Bundle
+from lowpet.study import noise_bins
+from lowpet.study.previews import Preview, Previewer
+from lowpet.study.results import FULL_DOSE, LOW_DOSE, NOISE_FREE, Truth
+from lowpet.study.subject import Subject, full_dose_error
+from lowpet_data.cohort import Cohort, Pair
+from lowpet_data.errors import InputError
+from lowpet_data.formats import read_volume
+from lowpet_data.outputs import staged
+from lowpet_data.volume import Volume
+
+
+@dataclass(frozen=True)
+class ScoringJob:
+    """`cohort` holds one subject. Its results appear whole in `folder`, as data only.
+
+    Noise levels come from the table's counts only `with_counts`: a cohort must not mix the two.
+    """
+
+    cohort: Cohort
+    methods: Mapping[str, Bundle]
+    truth: Truth
+    with_counts: bool
+    with_previews: bool
+    folder: Path
+
+    def run(self) -> None:
+        pairs = self.cohort.pairs()
+        subject = Subject(pairs[0].full, self.truth)
+        denoisers = {name: bundle.denoiser() for name, bundle in self.methods.items()}
+        with staged(self.folder, overwrite=True) as folder:
+            folder.mkdir()
+            records = [self._score(subject, pair, denoisers, folder) for pair in pairs]
+            (folder / "scores.json").write_text(json.dumps(records))
+
+    def records(self) -> list[dict[str, Any]]:
+        """One for each low-dose image."""
+        return json.loads((self.folder / "scores.json").read_bytes())
+
+    def previews(self) -> dict[float, dict[str, Preview]]:
+        return {
+            record["scan"]["fraction"]: {
+                name: Preview.load(self.folder / file) for name, file in record["previews"].items()
+            }
+            for record in sorted(self.records(), key=lambda record: record["scan"]["fraction"])
+            if record["previews"]
+        }
+
+    def _score(
+        self, subject: Subject, pair: Pair, denoisers: Mapping[str, Any], folder: Path
+    ) -> dict[str, Any]:
+        scan, low = pair.low, subject.read(pair.low.image)
+        references = subject.references(pair, low.data)
+        truth = references[f"_{self.truth}"]
+        patches = noise_bins.measure(
+            low.data, subject.mask, scan.counts if self.with_counts else None
+        )
+        first = next(each for each in self.cohort.pairs() if each.low.fraction == scan.fraction)
+        previewer = None
+        if self.with_previews and pair == first:
+            previewer = Previewer(subject.full, subject.mask, subject.labels)
+        methods, previews = {}, {}
+        for name, image, seconds in _denoised(pair, low, denoisers):
+            scores, lesions = subject.measure(image, references)
+            methods[name] = {
+                "scores": {**scores, "seconds": seconds},
+                "lesions": lesions,
+                "patch_errors": noise_bins.patch_errors(image, truth, subject.mask, patches),
+            }
+            if previewer:
+                previews[name] = previewer.preview(image)
+        if previewer:
+            previews[FULL_DOSE] = previewer.preview(subject.full.data)
+        if self.truth == "noise_free":
+            full_dose = subject.measure(subject.full.data, {"_noise_free": truth})[0]
+            if previewer:
+                previews[NOISE_FREE] = previewer.preview(truth)
+        else:
+            own_error = methods[LOW_DOSE]["scores"]["nrmse_independent"]
+            full_dose = {"nrmse_independent": full_dose_error(scan, own_error)}
+        files = {name: f"{scan.fraction}-{index}.npz" for index, name in enumerate(previews)}
+        for name, file in files.items():
+            previews[name].save(folder / file)
+        return {
+            "scan": {key: getattr(scan, key) for key in ("subject", "fraction", "realization")},
+            "methods": methods,
+            "full_dose": full_dose,
+            "patches": noise_bins.as_record(patches),
+            "previews": files,
+        }
+
+
+def _denoised(
+    pair: Pair, low: Volume, denoisers: Mapping[str, Any]
+) -> Iterator[tuple[str, np.ndarray, float]]:
+    """The input and then each method's result, with the seconds that it took."""
+    yield LOW_DOSE, low.data, 0.0
+    for name, denoiser in denoisers.items():
+        anatomy = pair.low.anatomy if denoiser.uses_anatomy else None
+        guide = read_volume(anatomy) if anatomy else None
+        started = time.perf_counter()
+        image = denoiser(low, guide).data
+        seconds = time.perf_counter() - started
+        if not np.isfinite(image).all():
+            raise InputError(f"{name} makes voxels that are not finite from {pair.low.image}")
+        yield name, image, seconds
