@@ -55,7 +55,7 @@ def _resampled(
     shrink = np.linalg.norm(to_source[:3, :3], axis=1)
     activity, water = (
         ndimage.affine_transform(
-            ndimage.gaussian_filter(image.astype(np.float32), np.maximum(shrink - 1, 0) / 2),
+            ndimage.gaussian_filter(image.astype(np.float32), shrink / 2 * (shrink > 1)),
             to_source,
             output_shape=grid.shape,
             order=1,

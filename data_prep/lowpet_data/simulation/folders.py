@@ -1,16 +1,20 @@
 """Many subjects into one folder: as list mode, or as a cohort of images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from lowpet_data.cohort import write_cohort
+from lowpet_data.jobs import run_jobs
 from lowpet_data.listmode import Shares
 from lowpet_data.outputs import require_new, staged
 from lowpet_data.simulation.images import write_image_subject
 from lowpet_data.simulation.petlink import write_listmode_subject
 from lowpet_data.simulation.plan import Plan
-from lowpet_data.simulation.processes import in_processes
 
 
 def simulate_cohort(
@@ -39,8 +43,8 @@ def simulate_cohort(
         for subject, protocol in planned.scans(as_images=True)
     ]
     with staged(out, overwrite=overwrite) as folder:
-        jobs = [(*task, folder / task[0].name) for task in tasks]
-        rows = in_processes(write_image_subject, jobs, workers)
+        jobs = [partial(write_image_subject, *task, folder / task[0].name) for task in tasks]
+        rows = _results(jobs, workers)
         table = write_cohort([scan for scans in rows for scan in scans], folder)
     return out / table.name
 
@@ -57,6 +61,15 @@ def simulate_listmode(
     require_new(out, overwrite=overwrite)
     scans = planned.scans()
     with staged(out, overwrite=overwrite) as folder:
-        jobs = [(*scan, folder / scan[0].name, planned.scanner) for scan in scans]
-        prompts = in_processes(write_listmode_subject, jobs, workers)
+        jobs = [
+            partial(write_listmode_subject, *scan, folder / scan[0].name, planned.scanner)
+            for scan in scans
+        ]
+        prompts = _results(jobs, workers)
     return {subject.name: count for (subject, _), count in zip(scans, prompts, strict=True)}
+
+
+def _results(jobs: Sequence[Callable[[], Any]], workers: int) -> list[Any]:
+    finishing = run_jobs(call, jobs, workers=workers)
+    results = dict(iter(tqdm(finishing, total=len(jobs), unit="subject", disable=None)))
+    return [results[job] for job in jobs]

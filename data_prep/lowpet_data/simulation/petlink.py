@@ -5,6 +5,7 @@ import math
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from lowpet_data.volume import Volume
 
 EVENTS_AT_ONCE = 2**25
 F18_BRANCHING = 0.9673
+FIRST_BED_STARTS = datetime(2000, 1, 1, 12)
 
 
 def write_listmode_subject(
@@ -61,6 +63,7 @@ def _write_bed(
     acquisition = listmode.Acquisition(
         duration_s=bed.duration_s,
         injection=replace(injection, delay_s=(injection.delay_s or 0) + bed.start_s),
+        started=FIRST_BED_STARTS + timedelta(seconds=bed.start_s),
         branching=F18_BRANCHING,
         bed_position_mm=bed.position_mm,
         scanner=scanner.name,
@@ -77,7 +80,7 @@ def _write_bed(
     def counted() -> Iterator[np.ndarray]:
         nonlocal prompts
         for words in _words(bed, injection.half_life_s or math.inf, rng):
-            prompts += np.count_nonzero(words >> 30 == 1)
+            prompts += int(np.count_nonzero(words >> 30 == 1))
             yield words
 
     return listmode.write_petlink(path, counted(), acquisition), prompts
@@ -94,9 +97,18 @@ def _words(bed: Bed, half_life_s: float, rng: np.random.Generator) -> Iterator[n
         events = np.concatenate(
             [part for mean, flag in streams for part in _events(mean, share, flag, rng)]
         )
-        rng.shuffle(events)
+        events = _shuffled(events, rng)
         per_ms = rng.multinomial(len(events), rates[times_ms] / share)
         yield np.insert(events, np.cumsum(per_ms) - per_ms, listmode.TIME_TAG | times_ms)
+
+
+def _shuffled(words: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Sorting by random keys is several times faster than `rng.shuffle`, which misses the cache."""
+    keyed = rng.integers(2**32, size=len(words), dtype=np.uint64)
+    keyed <<= 32
+    keyed |= words
+    keyed.sort()
+    return keyed.astype(np.uint32)
 
 
 def _events(

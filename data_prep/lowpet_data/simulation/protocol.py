@@ -70,7 +70,7 @@ _USUAL = {
     "shapes":         ("xtrim",      85,   150e6,   0.12,    0.06,   11,  0.03),
     "nu4":            ("xtrim",      60,    40e6,   0.12,    0.05,    5,  0.021),
     "cylinder":       ("xtrim",      85,    55e6,   0.12,    0.06,   11,  0.064),
-    "torso":          ("clinical",  300,   300e6,   0.36,    0.30,  400,  75),
+    "torso":          ("clinical",  300,   240e6,   0.36,    0.30,  400,  75),
     "brain":          ("clinical",  170,   120e6,   0.30,    0.18,  250,  75),
     "large_shapes":   ("clinical",  170,   150e6,   0.33,    0.25,  400,  75),
     "nu2":            ("clinical",  170,   100e6,   0.36,    0.20,   70,  9.7),
@@ -95,7 +95,7 @@ def usual_protocol(
         counts, length_mm = counts * design.size_mm[2] / length_mm, design.size_mm[2]
     return Protocol(
         scanner=scanner,
-        settings=Settings(algorithm="bsrem", iterations=5, subsets=12, beta=0.05)
+        settings=Settings(algorithm="bsrem", iterations=5, subsets=12, beta=0.04)
         if design.clinical
         else Settings(),
         counts=counts,
