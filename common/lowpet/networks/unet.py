@@ -68,7 +68,7 @@ class UNet(VolumeNetwork):
 
 
 class _Block(nn.Module):
-    """Convolution, batch norm and ELU. At inference the norm is folded into the convolution."""
+    """Convolution, batch norm and ELU. A norm that is frozen is folded into the convolution."""
 
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
@@ -77,7 +77,7 @@ class _Block(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.training:
+        if self.norm.training:
             return functional.elu(self.norm(self.convolution(features)), inplace=True)
         mean, variance = self.norm.running_mean, self.norm.running_var
         assert mean is not None

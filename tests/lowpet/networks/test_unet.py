@@ -43,18 +43,18 @@ def test_a_voxel_sees_its_neighbouring_slices_and_no_further_than_its_reach(slic
         assert (voxels[:, 0] - x).abs().max() <= network.reach[0]
 
 
-def test_training_mode_computes_the_inner_slices_as_inference_does():
+def test_with_settled_norms_training_computes_the_inner_slices_as_inference_does():
     network = random_unet().train()
-    norms = [layer for layer in network.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
-    image = torch.rand(2, 1, 8, 10, 7)
-    for norm in norms:
-        torch.nn.init.normal_(norm.weight)
-        torch.nn.init.normal_(norm.bias)
-    network.restore(image)  # moves the running statistics off 0 and 1
-    for norm in norms:
-        norm.eval()
+    for norm in network.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.momentum = 1.0
+            torch.nn.init.normal_(norm.weight)
+            torch.nn.init.normal_(norm.bias)
+    image = torch.rand(2, 1, 64, 64, 7)
     unfolded = network.restore(image)
-    torch.testing.assert_close(unfolded, network.eval().restore(image)[..., 1:-1])
+    # The running variance is the unbiased one, so the two differ by 1 part in the voxel count.
+    folded = network.eval().restore(image)[..., 1:-1]
+    torch.testing.assert_close(folded, unfolded, atol=5e-3, rtol=0)
 
 
 def test_an_even_number_of_slices_is_refused():
