@@ -46,6 +46,9 @@ def main(subjects: int) -> None:
             seconds = (time.process_time() - start) / subjects
             errors = [error(pair) for pair in read_cohort(table).pairs()]
             print(f"{name:<18}{seconds:>12.1f}{np.mean(errors):>8.3f}")
+        start, kinds = time.process_time(), ["mouse", "torso", "brain"]
+        simulate_cohort(Path(scratch, "varied"), phantoms=kinds, subjects=3 * subjects, varied=True)
+        print(f"{'varied':<18}{(time.process_time() - start) / 3 / subjects:>12.1f}")
 
 
 if __name__ == "__main__":

@@ -130,7 +130,8 @@ class Canvas:
     def finish(self, tracer: str = "", trunk_z: tuple[float, float] = (-FAR, FAR)) -> Phantom:
         height = self.points[2]
         trunk = (self.organs > 0) & (height > trunk_z[0]) & (height < trunk_z[1])
-        return Phantom(self.grid, *self._layers, self.organs, self.lesions, trunk, tracer)
+        images = self.activity, self.mu_per_mm, self.anatomy, self.organs, self.lesions
+        return Phantom(self.grid, *images, trunk, tracer)
 
     def _box_around(self, solid: Solid, reach: float) -> tuple[np.ndarray, np.ndarray] | None:
         # The warp has no inverse, so look the solid up among every few voxels' coordinates.

@@ -44,7 +44,7 @@ def add_disease(canvas: Canvas, resolution_mm: float, *, largest_mm: float) -> N
             break
 
 
-def _sites(canvas: Canvas, count: int) -> list[tuple[int, ...]]:
+def _sites(canvas: Canvas, count: int) -> list[tuple[int, int, int]]:
     """Voxels in any solid organ; small organs get more than their share by volume."""
     organs = canvas.organs[::2, ::2, ::2]
     sizes = np.bincount(organs.ravel(), minlength=len(ORGAN_NAMES))
@@ -54,7 +54,7 @@ def _sites(canvas: Canvas, count: int) -> list[tuple[int, ...]]:
     if not weights.any():
         return []
     chosen = canvas.rng.choice(organs.size, count, p=weights / weights.sum())
-    return list(map(tuple, 2 * np.transpose(np.unravel_index(chosen, organs.shape))))
+    return [(x, y, z) for x, y, z in 2 * np.transpose(np.unravel_index(chosen, organs.shape))]
 
 
 def _add_lesion(

@@ -123,7 +123,7 @@ def add_kidney(canvas: Canvas, centre: np.ndarray, radii: ArrayLike, bladder: Ar
     for tip in centre + rng.uniform(-0.55, 0.55, (4, 3)) * size:
         canvas.add("urine", *tube([hilum, tip], 0.17 * size[1]), gain=rng.uniform(0.5, 1.5))
     bend = (hilum + bladder) / 2 + np.array([0.3 * centre[0], 0, 0])
-    for piece in tube(curve([hilum, bend, bladder], 7), 0.11 * size[1]):
+    for piece in tube(curve(np.array([hilum, bend, bladder]), 7), 0.11 * size[1]):
         canvas.add("urine", piece, gain=log_uniform(rng, 0.1, 1.5), onto=SOFT)
 
 

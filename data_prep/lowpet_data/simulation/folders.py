@@ -12,9 +12,13 @@ from lowpet_data.cohort import write_cohort
 from lowpet_data.jobs import run_jobs
 from lowpet_data.listmode import Shares
 from lowpet_data.outputs import require_new, staged
+from lowpet_data.phantoms import PHANTOMS
 from lowpet_data.simulation.images import write_image_subject
 from lowpet_data.simulation.petlink import write_listmode_subject
 from lowpet_data.simulation.plan import Plan
+
+# Left from an earlier run, these would join the new subjects in `prepare`.
+_SUBJECT_FOLDERS = [f"{name}-[0-9]*-[0-9][0-9][0-9]*" for name in (*PHANTOMS, "image")]
 
 
 def simulate_cohort(
@@ -42,7 +46,7 @@ def simulate_cohort(
         )
         for subject, protocol in planned.scans(as_images=True)
     ]
-    with staged(out, overwrite=overwrite) as folder:
+    with staged(out, overwrite=overwrite, stale=_SUBJECT_FOLDERS) as folder:
         jobs = [partial(write_image_subject, *task, folder / task[0].name) for task in tasks]
         rows = _results(jobs, workers)
         table = write_cohort([scan for scans in rows for scan in scans], folder)
@@ -60,7 +64,7 @@ def simulate_listmode(
     out, planned = Path(out), Plan(**plan, varied=False, settings={})
     require_new(out, overwrite=overwrite)
     scans = planned.scans()
-    with staged(out, overwrite=overwrite) as folder:
+    with staged(out, overwrite=overwrite, stale=_SUBJECT_FOLDERS) as folder:
         jobs = [
             partial(write_listmode_subject, *scan, folder / scan[0].name, planned.scanner)
             for scan in scans

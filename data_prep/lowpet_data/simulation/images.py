@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -41,7 +42,7 @@ def write_image_subject(
         replace(doses, beds=beds, fractions=(*doses.fractions, 1.0))
     )
     numbers = [0, *(number + 1 for share in shares for number in range(share.realizations))]
-    paths = {name: folder / f"{name}.nii" for name in _IN_TABLE}
+    paths: dict[str, Any] = {name: folder / f"{name}.nii" for name in _IN_TABLE}
     scans = []
     for index, (fraction, number) in enumerate(zip(doses.fractions, numbers, strict=True)):
         name = f"f{fraction:g}_r{number}" if number else "full"

@@ -36,7 +36,7 @@ def write_listmode_subject(
     (volumes["noise_free"],) = expected.reconstruct(expected.acquisition)
     for name, volume in volumes.items():
         write_volume(volume, folder / f"{name}.nii.gz")
-    np.save(folder / "efficiencies.npy", expected.corrections.efficiencies)
+    np.save(folder / "efficiencies.npy", np.asarray(expected.corrections.efficiencies))
     written = [
         _write_bed(bed, protocol, folder / f"bed{number}.l", rng)
         for number, bed in enumerate(expected.acquisition.beds, start=1)
@@ -92,7 +92,7 @@ def _words(bed: Bed, half_life_s: float, rng: np.random.Generator) -> Iterator[n
     rates = 2 ** (-np.arange(round(1000 * bed.duration_s)) / (1000 * half_life_s))
     rates /= rates.sum()
     total = sum(float(mean.sum(dtype=np.float64)) for mean, _ in streams)
-    for times_ms in np.array_split(np.arange(len(rates)), math.ceil(total / EVENTS_AT_ONCE)):
+    for times_ms in np.array_split(np.arange(len(rates)), 1 + int(total / EVENTS_AT_ONCE)):
         share = rates[times_ms].sum()
         events = np.concatenate(
             [part for mean, flag in streams for part in _events(mean, share, flag, rng)]

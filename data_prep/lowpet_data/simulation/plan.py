@@ -13,8 +13,6 @@ from lowpet_data.simulation.subject import Subject
 from lowpet_data.simulation.variation import varied_protocol
 
 MAX_SUBJECTS = 100_000
-MAX_BEDS = 16
-COUNTS = (1e3, 1e10)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,16 +36,12 @@ class Plan:
     changes: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        low, high = COUNTS
         rules = {
             "name at least one --phantom": len(self.phantoms) > 0,
             f"--subjects runs from 1 to {MAX_SUBJECTS}": 1 <= self.subjects <= MAX_SUBJECTS,
             f"{len(self.phantoms)} phantoms need as many --subjects": len(self.phantoms)
             <= self.subjects,
             "--seed cannot be negative": self.seed >= 0,
-            f"--counts runs from {low:g} to {high:g}, such as 160e6": self.counts is None
-            or low <= self.counts <= high,
-            f"--beds runs from 1 to {MAX_BEDS}": self.beds is None or 1 <= self.beds <= MAX_BEDS,
             f"--tracer takes one of {', '.join(TRACERS)} or any": self.tracer
             in (None, "any", *TRACERS),
             "--varied draws its own scanners: leave out --scanner": not (
@@ -62,7 +56,8 @@ class Plan:
         designs = [_design(name) for name in self.phantoms]
         scanner = load_scanner(self.scanner) if self.scanner else None
         given = {"counts": self.counts, "beds": self.beds, "tracer": self.tracer, "mask": self.mask}
-        changes = {key: value for key, value in given.items() if value} | dict(self.changes)
+        changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        changes |= self.changes
         scans = []
         for index in range(self.subjects):
             subject = Subject(designs[index % len(designs)], self.seed, index + 1)

@@ -14,6 +14,8 @@ from lowpet_data.scanners import PRESETS, Scanner
 from lowpet_data.simulation.truth import MaskRegion
 from lowpet_data.volume import Injection
 
+MAX_BEDS = 16
+COUNTS = (1e3, 1e10)
 BED_OVERLAP = 0.21
 UPTAKE_S = 3000.0
 RANDOM_SECTION_MM = {"torso": (-260, 160), "rat": (-25, 25)}
@@ -46,10 +48,19 @@ class Protocol:
     in_plane_filter_mm: float = 0.0
     margin_mm: float | None = None
 
+    def __post_init__(self) -> None:
+        if not 1 <= self.beds <= MAX_BEDS:
+            raise InputError(f"--beds runs from 1 to {MAX_BEDS}, and this scan has {self.beds}")
+        low, high = COUNTS
+        if not low <= self.counts <= high:
+            raise InputError(f"--counts runs from {low:g} to {high:g}, such as 55e6")
+
     @property
     def positions_mm(self) -> list[float]:
         steps = np.arange(self.beds) - (self.beds - 1) / 2
-        return [round(self.centre_z_mm + _bed_step_mm(self.scanner) * s, 3) for s in steps.tolist()]
+        rings_mm = self.scanner.ring_z_mm  # a crystal map need not be centred on zero
+        middle_mm = self.centre_z_mm - (rings_mm.min() + rings_mm.max()) / 2
+        return (middle_mm + _bed_step_mm(self.scanner) * steps).round(3).tolist()
 
     @property
     def grid(self) -> Grid:
@@ -63,7 +74,7 @@ class Protocol:
 
 
 # fmt: off
-_USUAL = {
+_USUAL: dict[str, tuple[str, float, float, float, float, float, float]] = {
     #                  scanner     length  counts  scatter  randoms  MBq   kg
     "mouse":          ("xtrim",      85,    55e6,   0.12,    0.06,   11,  0.03),
     "rat":            ("inveon",    120,   120e6,   0.18,    0.08,   35,  0.27),
@@ -86,7 +97,7 @@ def usual_protocol(
     like = design.name if design.name in _USUAL else "torso" if design.clinical else "mouse"
     preset, length_mm, counts, scatter, randoms, mbq, kg = _USUAL[like]
     scanner = scanner or PRESETS[preset]
-    if min(design.size_mm[:2]) > 1.1 * scanner.field_of_view_mm:
+    if max(design.size_mm[:2]) > 1.1 * scanner.field_of_view_mm:
         raise InputError(
             f"the {design.name} phantom does not fit the {scanner.field_of_view_mm:g} mm field of "
             f"view of '{scanner.name}': choose a larger --scanner"
@@ -112,7 +123,7 @@ def usual_protocol(
 def economical(protocol: Protocol, design: Design) -> Protocol:
     """For a human's images: only the three least oblique segments, and little air around the body.
 
-    The counts stay the same, so the noise hardly changes, at a third of the cost.
+    The counts stay the same, so the noise hardly changes, and the cost falls.
     """
     if not design.clinical:
         return protocol

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def _trimmed(phantom: Phantom, protocol: Protocol) -> Phantom:
     filled = (phantom.activity + phantom.mu_per_mm).any(axis=2) & ~outside
     air = round(1.5 * scanner.fwhm_mm / grid.voxel_mm[0])
     spare = [min(row.argmax(), row[::-1].argmax()) for row in (filled.any(1), filled.any(0))]
-    images = {}
+    images: dict[str, Any] = {}
     for field in fields(phantom):
         if isinstance(image := getattr(phantom, field.name), np.ndarray):
             image[outside] = image.min()

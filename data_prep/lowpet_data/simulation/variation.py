@@ -13,6 +13,7 @@ from lowpet_data.simulation.protocol import Protocol, usual_protocol
 
 LOWEST_DOSE = 0.01
 DOSES = 6
+MOST_CRYSTALS = 448
 SECTION_MM = {
     "mouse": (-25, 25),
     "rat": (-65, 65),
@@ -68,11 +69,12 @@ def _random_scanner(
     rng: np.random.Generator, width_mm: float, fwhm_mm: float, voxel_mm: float
 ) -> Scanner:
     """A tight ring with few oblique planes: noise like a large scanner's at a part of the cost."""
-    crystal_mm = fwhm_mm * rng.uniform(0.9, 1.3)
+    diameter_mm = width_mm * rng.uniform(1.3, 1.4 if width_mm > 300 else 2.4)
+    smallest_mm = max(0.85 * fwhm_mm, math.pi * diameter_mm / MOST_CRYSTALS)
+    crystal_mm = max(smallest_mm, fwhm_mm * rng.uniform(0.9, 1.3))
     # Thin rays give whiter noise, but draw rings unless they are about as close as the voxels.
-    ray_width = 0.0 if rng.random() < 0.55 and 2.6 * voxel_mm > 0.85 * fwhm_mm else 1.0
+    ray_width = 0.0 if rng.random() < 0.55 and 2.6 * voxel_mm > smallest_mm else 1.0
     crystal_mm = crystal_mm if ray_width else min(crystal_mm, 2.6 * voxel_mm)
-    diameter_mm = width_mm * rng.uniform(1.3, 1.5 if width_mm > 300 else 2.4)
     crystals = 16 * max(6, round(math.pi * diameter_mm / crystal_mm / 16))
     isotropic = rng.random() < 0.4
     slice_mm = voxel_mm if isotropic else fwhm_mm * log_uniform(rng, 0.42, 0.85)

@@ -211,3 +211,12 @@ def test_a_mistake_is_explained_and_leaves_nothing(tmp_path, capsys, options, ca
     assert main(["simulate", str(tmp_path / "out"), *options.split()]) == 1
     assert cause in capsys.readouterr().err
     assert not any(tmp_path.iterdir())
+
+
+def test_overwriting_replaces_the_subjects_and_keeps_other_files(tmp_path, scanner_file):
+    (tmp_path / "mouse-7-001").mkdir()
+    (tmp_path / "notes.txt").write_text("mine")
+    # So many beds that some see nothing.
+    options = {"phantom": "nu4", "scanner": str(scanner_file), "beds": 6, "counts": 1e3}
+    lowpet.simulate(tmp_path, overwrite=True, **options)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["notes.txt", "nu4-0-001"]
