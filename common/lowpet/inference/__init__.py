@@ -1,1 +1,1 @@
-"""Applying a method: to a tensor (inferers), a scan (denoiser), files and a cohort."""
+"""Applying a method: to a tensor (inferers), a scan (denoiser) and files."""

@@ -23,18 +23,18 @@ class AnyDoseNet(VolumeNetwork):
     """
 
     def __init__(
-        self, widths: Sequence[int] = (40, 64, 96), blocks: Sequence[int] = (1, 1, 1)
+        self, widths: Sequence[int] = (48, 96, 128), blocks: Sequence[int] = (1, 1, 1)
     ) -> None:
         coarsest = 2 ** len(widths)
         convolutions = sum(4 * count * 2**level for level, count in enumerate(blocks, 1))
         reach = 9 + convolutions - 2 * blocks[-1] * coarsest + coarsest
         super().__init__(multiple=(coarsest,) * 3, reach=(reach,) * 3)
-        self.stem = nn.Conv3d(3, widths[0], 4, stride=2, padding=1)
+        self.stem = _Convolution(3, widths[0], 4, stride=2, padding=1)
         steps = list(zip(pairwise(widths), blocks, strict=False))
         self.encoder = nn.ModuleList(_Down(fine, coarse, n) for (fine, coarse), n in steps)
         self.middle = _blocks(widths[-1], blocks[-1])
         self.decoder = nn.ModuleList(_Up(coarse, fine, n) for (fine, coarse), n in reversed(steps))
-        self.head = nn.Conv3d(widths[0], 3 * 8, 3, padding=1)
+        self.head = _Convolution(widths[0], 3 * 8, 3, padding=1)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
         for parameter in self.parameters():
@@ -77,11 +77,29 @@ def _to_full_resolution(features: Tensor) -> Tensor:
     return voxels.permute(0, 4, 1, 2, 3)
 
 
+class _Convolution(nn.Conv3d):
+    """On one small volume torch passes over oneDNN for a kernel three times as slow."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not torch.jit.is_scripting() and _may_use_onednn(features):
+            return torch.mkldnn_convolution(
+                features, self.weight, self.bias, self.padding, self.stride, self.dilation, 1
+            )
+        return self._conv_forward(features, self.weight, self.bias)
+
+
+@torch.jit.unused
+def _may_use_onednn(features: Tensor) -> bool:
+    exporting = torch.jit.is_tracing() or torch.compiler.is_exporting()
+    available = features.is_cpu and torch.backends.mkldnn.is_available()
+    return available and features.dtype == torch.float32 and not exporting
+
+
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = nn.Conv3d(width, width, 3, padding=1)
-        self.second = nn.Conv3d(width, width, 3, padding=1)
+        self.first = _Convolution(width, width, 3, padding=1)
+        self.second = _Convolution(width, width, 3, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.second(functional.silu(self.first(features), inplace=True)).add_(features)
@@ -91,7 +109,7 @@ class _Down(nn.Module):
     def __init__(self, fine: int, coarse: int, blocks: int) -> None:
         super().__init__()
         self.blocks = _blocks(fine, blocks)
-        self.halve = nn.Conv3d(fine, coarse, 2, stride=2)
+        self.halve = _Convolution(fine, coarse, 2, stride=2)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         skip = self.blocks(features)
@@ -101,7 +119,7 @@ class _Down(nn.Module):
 class _Up(nn.Module):
     def __init__(self, coarse: int, fine: int, blocks: int) -> None:
         super().__init__()
-        self.spread = nn.Conv3d(coarse, 8 * fine, 1)
+        self.spread = _Convolution(coarse, 8 * fine, 1)
         self.blocks = _blocks(fine, blocks)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:

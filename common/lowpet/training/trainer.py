@@ -35,6 +35,9 @@ class Trainer(SupervisedTrainer):
     It writes the weights with the lowest validation loss into a new bundle. `init` names a bundle
     whose weights to start from. `step` is what one iteration does; if it has `parts` (modules and
     optimisers by name), they are saved, scheduled and shared between processes like the network's.
+
+    Batch norms keep their statistics from `freeze_norms_after` of the way on: one hot bladder sways
+    a batch's statistics so much that a network trained on them to the end fails without them.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class Trainer(SupervisedTrainer):
         inferer: Inferer | None = None,
         step: Callable[["Trainer", Batch], Tensor] | None = None,
         init: Path | str | None = None,
+        freeze_norms_after: float = 1.0,
         validation_batches: int = 4,
         train_handlers: Sequence[Any] = (),
     ) -> None:
@@ -73,7 +77,10 @@ class Trainer(SupervisedTrainer):
             train_handlers=train_handlers,
             decollate=False,
         )
+        self.logger.disabled = True  # it would print each error a second time
         self.sampler, self.writer, self.minutes = sampler, writer, minutes
+        self.freeze_norms_after = freeze_norms_after
+        self._norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm2d)]
         self.schedule = schedule or CosineSchedule()
         self.init = open_bundle(init) if init else None
         if self.init:
@@ -161,6 +168,9 @@ class Trainer(SupervisedTrainer):
             for group in optimizer.param_groups:
                 group["lr"] = group.setdefault("peak", group["lr"]) * self.schedule(self._progress)
         self.network.train()
+        if self._progress >= self.freeze_norms_after:
+            for norm in self._norms:
+                norm.eval()
         return {"loss": self.step(self, batch).detach()}
 
     def _advance(self) -> None:

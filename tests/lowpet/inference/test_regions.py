@@ -1,0 +1,55 @@
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lowpet.inference.inferers import VolumeInferer
+from lowpet.inference.regions import body_box, tiles
+from lowpet.networks.anydose import AnyDoseNet
+from lowpet_data.body import tissue_level
+from support.cohorts import noisy_blobs
+
+
+def triples(low, high):
+    return st.tuples(*[st.integers(low, high)] * 3)
+
+
+@given(triples(1, 60), triples(1, 8), triples(0, 9), st.integers(1, 50_000))
+def test_tiles_write_every_voxel_once_from_the_right_place(shape, multiple, reach, budget):
+    source, seen = np.arange(np.prod(shape)).reshape(shape), np.zeros(shape, int)
+    for tile in tiles(shape, multiple, reach, budget):
+        np.testing.assert_array_equal(source[tile.read][tile.kept], source[tile.written])
+        assert all(part.start % step == 0 for part, step in zip(tile.read, multiple, strict=True))
+        seen[tile.written] += 1
+    assert (seen == 1).all()
+
+
+@given(triples(0, 9), triples(0, 9))
+def test_a_margin_of_zeros_only_moves_the_box(before, after):
+    image = noisy_blobs()[0].data
+    padded = np.pad(image, list(zip(before, after, strict=True)))
+    np.testing.assert_array_equal(padded[body_box(padded)], image[body_box(image)])
+
+
+def test_the_box_keeps_faint_tissue_beside_a_very_hot_bladder():
+    image = np.full((60, 60, 60), 1e-4, np.float32)
+    image[12:48, 12:48, 12:48] = 0.3
+    image[14:20, 14:20, 14:20] = 100
+    assert body_box(image) == (slice(10, 50),) * 3
+
+
+def test_tiling_leaves_no_seam():
+    torch.manual_seed(0)
+    network = AnyDoseNet((8, 8), (1, 1)).eval()
+    torch.nn.init.normal_(network.head.weight, std=0.05)
+    image = torch.from_numpy(noisy_blobs(shape=(20, 18, 230))[0].data)[None, None]
+    with torch.no_grad():
+        whole, tiled = (VolumeInferer(voxels)(image, network) for voxels in (10**7, 40_000))
+    assert not torch.allclose(whole, image, atol=0.01)
+    torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=0)
+
+
+def test_the_networks_scale_is_the_tissue_level():
+    image = noisy_blobs()[0].data - 0.05
+    scale = AnyDoseNet((8,), (1,)).scale(torch.from_numpy(image)[None, None])
+    np.testing.assert_allclose(scale.item(), tissue_level(image), rtol=1e-5)
