@@ -11,7 +11,9 @@ from lowpet_data.isotopes import decay_factor
 from lowpet_data.volume import BQ_PER_ML, PET, SUV, Calibration, Factors, Volume
 
 _BECQUERELS = {"Bq": 1.0, "kBq": 1e3, "MBq": 1e6, "GBq": 1e9, "nCi": 37.0, "uCi": 37e3, "mCi": 37e6}
-MAX_HALF_LIVES = 30
+_MAX_HALF_LIVES = 30
+# A dynamic scan may start shortly before its injection.
+EARLIEST_START_S = -3600.0
 _QUANTITIES = {
     "weight_kg": "body weight",
     "activity_bq": "injected activity",
@@ -58,6 +60,10 @@ def unit_name(text: str) -> str:
         if spelled in (name.lower() + volume for volume in ("ml", "cc", "cm3")):
             return f"{name}/mL"
     return "" if spelled in ("n/a", "na", "unknown") else text.strip()
+
+
+def is_possible_delay(delay_s: float, half_life_s: float) -> bool:
+    return delay_s > EARLIEST_START_S and abs(delay_s) < _MAX_HALF_LIVES * half_life_s
 
 
 def not_decay_corrected(volume: Volume) -> Volume:
@@ -142,7 +148,7 @@ def _suv_per_bq_per_ml(volume: Volume) -> float:
     ]
     if missing:
         raise InputError(f"SUV needs what it does not give: {'; '.join(missing)}")
-    if not -1 < known["delay_s"] / known["half_life_s"] < MAX_HALF_LIVES:
+    if not is_possible_delay(known["delay_s"], known["half_life_s"]):
         raise InputError(
             f"its scan is {known['delay_s'] / 3600:.1f} h after its injection, which cannot be "
             f"right: correct {fields[-1] or 'the injection time'}"

@@ -5,6 +5,8 @@ and a user's correction to it counts.
 """
 
 import json
+import re
+import textwrap
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -25,7 +27,18 @@ def make_note(volume: Volume, *parts: str) -> str:
         "injection": asdict(volume.injection),
         "calibration": asdict(volume.calibration),
     }
-    return json.dumps({part: values[part] for part in parts}, default=float)
+    return json.dumps({part: values[part] for part in parts}, default=float, separators=(",", ":"))
+
+
+def note_comments(volume: Volume, *parts: str) -> dict[str, str]:
+    """The note as keys and values for a text header's comments, in lines short enough for C."""
+    note = re.sub("[ ;=]", lambda found: f"\\u{ord(found[0]):04x}", make_note(volume, *parts))
+    pieces = textwrap.wrap(note, 160, break_on_hyphens=False)
+    return {f"lowpet note [{number}]": piece for number, piece in enumerate(pieces, 1)}
+
+
+def note_in_comments(header: str) -> str:
+    return "".join(re.findall(r"(?m)^[#;] lowpet note \[\d+\] ?:= ?(\S+)", header))
 
 
 def with_note(volume: Volume, text: str) -> Volume:

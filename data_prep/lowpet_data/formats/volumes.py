@@ -20,7 +20,8 @@ def read_volume(path: Path | str) -> Volume:
             volume = kind.module.read(scan)
             _check_geometry(volume.affine)
     except InputError as error:
-        raise InputError(f"{scan}: {error}") from None
+        named = str(error).startswith(str(scan))
+        raise InputError(str(error) if named else f"{scan}: {error}") from None
     except EOFError:
         raise InputError(f"{scan} is cut off: it has fewer voxels than its header says") from None
     except MemoryError:

@@ -20,10 +20,10 @@ from lowpet_data.formats.dicom.tags import (
 )
 from lowpet_data.formats.dicom.units import to_body_weight_suv, weight_kg
 from lowpet_data.isotopes import HALF_LIVES_S, decay_factor, isotope_name
-from lowpet_data.suv import MAX_HALF_LIVES, as_factors
+from lowpet_data.suv import EARLIEST_START_S, as_factors, is_possible_delay
 from lowpet_data.volume import SUV, Calibration, Frame, Injection
 
-# DICOM's legacy SNOMED codes, for a header that gives the code without its meaning.
+# DICOM's legacy SNOMED codes and their meanings.
 RADIONUCLIDE_CODES = {
     "C-11": ("C-105A1", "^11^Carbon"),
     "N-13": ("C-107A1", "^13^Nitrogen"),
@@ -39,7 +39,7 @@ RADIONUCLIDE_CODES = {
 _LARGEST_DOSE_IN_MBQ = 1e4
 _DAY = timedelta(days=1)
 _CLOCK_ROUNDING = timedelta(seconds=1)
-_LATEST_INJECTION = timedelta(hours=1)
+_SHORT_LIFE_S = 3 * 3600
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,9 @@ def _table(stack: Stack, value: Callable[[Slice], float]) -> np.ndarray:
 
 
 def _isotope(code: Dataset) -> str:
-    coded = (name for name, (value, _) in RADIONUCLIDE_CODES.items() if value == code.get("CodeValue"))
+    coded = (
+        name for name, (value, _) in RADIONUCLIDE_CODES.items() if value == code.get("CodeValue")
+    )
     return isotope_name(text(code, "CodeMeaning")) or next(coded, "")
 
 
@@ -126,8 +128,14 @@ def _started(header: Dataset, stack: Stack, half_life_s: float | None) -> dateti
     if first.reference_ms <= 0:
         return earliest
     # FrameReferenceTime runs to the frame's mean count rate or, for GE, to its start.
-    within_s = 0.0 if text(header, "Manufacturer").upper().startswith("GE") else first.duration_ms / 1000
-    mean_s = half_life_s * math.log2(decay_factor(half_life_s, 0, within_s)) if half_life_s else within_s / 2
+    within_s = (
+        0.0 if text(header, "Manufacturer").upper().startswith("GE") else first.duration_ms / 1000
+    )
+    mean_s = (
+        half_life_s * math.log2(decay_factor(half_life_s, 0, within_s))
+        if half_life_s
+        else within_s / 2
+    )
     return earliest + timedelta(seconds=mean_s - first.reference_ms / 1000)
 
 
@@ -150,14 +158,17 @@ def _delay_s(drug: Dataset, started: datetime, half_life_s: float | None) -> flo
     injected = moment(stamp) or moment(stamp + text(drug, "RadiopharmaceuticalStartTime"))
     if injected:
         delay_s = (started - injected).total_seconds()
-        possible = -_LATEST_INJECTION.total_seconds() < delay_s < MAX_HALF_LIVES * (half_life_s or math.inf)
         # An impossible date was shifted by an anonymiser; only a short life then fixes the day.
-        if possible or (half_life_s or math.inf) > _DAY.total_seconds() / 8:
+        if (
+            not half_life_s
+            or half_life_s > _SHORT_LIFE_S
+            or is_possible_delay(delay_s, half_life_s)
+        ):
             return delay_s
     if time is None:
         return None
     since = started - datetime.combine(started, datetime.min.time()) - time
-    return ((since + _LATEST_INJECTION) % _DAY - _LATEST_INJECTION).total_seconds()
+    return (since.total_seconds() - EARLIEST_START_S) % _DAY.total_seconds() + EARLIEST_START_S
 
 
 def _unit_factors(

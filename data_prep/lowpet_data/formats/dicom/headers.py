@@ -23,7 +23,8 @@ _MAY_BE_EMPTY = """PatientName PatientID PatientBirthDate PatientSex StudyID Acc
     ReferringPhysicianName Manufacturer PositionReferenceIndicator CorrectedImage CollimatorType
     PatientOrientationCodeSequence PatientGantryRelationshipCodeSequence""".split()  # noqa: SIM905
 _KEPT = """StudyInstanceUID StudyDate StudyTime StudyDescription FrameOfReferenceUID SeriesNumber
-    SeriesDescription PatientSize PatientAge IssuerOfPatientID ManufacturerModelName""".split()  # noqa: SIM905
+    SeriesDescription BodyPartExamined PatientSize PatientAge IssuerOfPatientID
+    ManufacturerModelName""".split()  # noqa: SIM905
 # True of one source slice or of its stored pixels, and false of what is written.
 _STALE = """SmallestImagePixelValue LargestImagePixelValue SmallestPixelValueInSeries
     LargestPixelValueInSeries PixelPaddingValue PixelPaddingRangeLimit WindowCenter WindowWidth
@@ -66,7 +67,8 @@ def new_header(volume: Volume, units: str, started: datetime, source: Dataset) -
     header.SeriesDate, header.SeriesTime = date_and_time(started)
     header.update(dict.fromkeys(_MAY_BE_EMPTY))
     header.update({key: source[key].value for key in _MAY_BE_EMPTY + _KEPT if source.get(key)})
-    header.BodyPartExamined = source.get("BodyPartExamined") or "WHOLEBODY"
+    if "BodyPartExamined" not in header:
+        header.Laterality = None
     header.CorrectedImage = _corrections(source, units)
     header.CountsSource, header.DecayCorrection = "EMISSION", "START"
     header.SeriesType = ["DYNAMIC" if volume.frame_count > 1 else "STATIC", "IMAGE"]

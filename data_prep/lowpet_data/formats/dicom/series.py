@@ -42,7 +42,9 @@ def series_slices(path: Path) -> list[Slice]:
             f"{labels[name]}, {len(found)} images, such as {found[0].file.name}"
             for name, found in series.items()
         )
-        raise InputError(f"it holds {len(series)} series: {listed}. Name one file of the one to use")
+        raise InputError(
+            f"it holds {len(series)} series: {listed}. Name one file of the one to use"
+        )
     if not series:
         raise InputError("its DICOM files are damaged or cut off")
     slices = next(iter(series.values()))

@@ -50,7 +50,8 @@ class Slice:
     duration_ms: float
     reference_ms: float
     decay_factor: float
-    # Time point, gate time, image index and instance number.
+    trigger_ms: float
+    # Time point, image index and instance number.
     order: tuple[float, ...]
     philips_to_suv: float
     philips_to_bq_per_ml: float
@@ -98,7 +99,10 @@ def slices_in(dataset: Dataset, file: Path) -> list[Slice]:
         kind = "i" if unsigned(dataset, "PixelRepresentation") else "u"
         whole = unsigned(dataset, "BitsStored") == bits
         native = (pixels.value_tell, f"<{kind}{bits // 8}") if whole else None
-        if pixels.length < count * unsigned(dataset, "Rows") * unsigned(dataset, "Columns") * bits / 8:
+        if (
+            pixels.length
+            < count * unsigned(dataset, "Rows") * unsigned(dataset, "Columns") * bits / 8
+        ):
             raise InputError(f"{file.name} has fewer pixels than its Rows and Columns say")
     return [_slice(frame_header(dataset, i), file, i, native, enhanced) for i in range(count)]
 
@@ -164,9 +168,9 @@ def _slice(
         duration_ms=duration_ms,
         reference_ms=number(header, "FrameReferenceTime"),
         decay_factor=number(header, "DecayFactor", 1.0),
+        trigger_ms=number(header, "TriggerTime"),
         order=(
             unsigned(header, "TemporalPositionIndex"),
-            number(header, "TriggerTime"),
             unsigned(header, "ImageIndex"),
             number(header, "InstanceNumber"),
         ),

@@ -41,9 +41,7 @@ def stack_slices(slices: Sequence[Slice], default_date: str) -> Stack:
                 f"image(s) where others have {frames}"
             )
         if frames > 1:
-            repeats.sort(
-                key=lambda s: (acquired(s, default_date) or datetime.min, s.reference_ms, s.order)
-            )
+            repeats.sort(key=lambda entry: _time_order(entry, default_date))
     return stack
 
 
@@ -61,6 +59,13 @@ def stack_affine(stack: Stack, thickness_mm: float) -> np.ndarray:
     affine[:3, 1] = np.multiply(first.orientation[3:], first.spacing_mm[0])
     affine[:3, 2], affine[:3, 3] = step, positions[0]
     return LPS_TO_RAS @ affine
+
+
+def _time_order(
+    entry: Slice, default_date: str
+) -> tuple[datetime, float, float, tuple[float, ...]]:
+    started = acquired(entry, default_date) or datetime.min
+    return started, entry.reference_ms, entry.trigger_ms, entry.order
 
 
 def _normal(entry: Slice) -> np.ndarray:

@@ -56,6 +56,8 @@ def write_series(volume: Volume, folder: Path) -> None:
         units, factor = _expressible(volume)
         started = (series and series.exam.started) or datetime.now().replace(microsecond=0)
         header = new_header(volume, units, started, series.header if series else Dataset())
+        if units != volume.units:
+            log.info("the DICOM series is in %s, converted from %s", units, volume.units)
         places = _new_places(volume, started)
         noted = ["history", "frames", *([] if units in UNIT_WORDS else ["units"])]
     factor = np.broadcast_to(factor, (depth, frames))
@@ -78,9 +80,9 @@ def _still_describes(series: Series, volume: Volume) -> bool:
     converted = volume.units in (BQ_PER_ML, SUV) and decay_correction(series.header) != "NONE"
     return (
         tags.text(series.header, "SOPClassUID") == PET_CLASS
-        and "GATED" not in tags.text(series.header, "SeriesType")
         and volume.data.shape[:3] == (*series.stack[0][0].size, len(series.stack))
         and volume.frame_count == len(series.stack[0])
+        and ("AcquisitionTime" in series.header or not series.stack[0][0].time)
         and np.array_equal(volume.affine, series.affine)
         and volume.injection == series.exam.injection
         and (same_units or converted)
@@ -96,7 +98,9 @@ def _expressible(volume: Volume) -> tuple[str, np.ndarray]:
 
 
 def _copied_places(series: Series, header: Dataset) -> Iterator[dict[Any, Any]]:
-    for entry in (repeats[frame] for frame in range(len(series.stack[0])) for repeats in series.stack):
+    for entry in (
+        repeats[frame] for frame in range(len(series.stack[0])) for repeats in series.stack
+    ):
         source = Dataset()
         source.ReferencedSOPClassUID, source.ReferencedSOPInstanceUID = PET_CLASS, entry.uid
         own = {
@@ -106,6 +110,7 @@ def _copied_places(series: Series, header: Dataset) -> Iterator[dict[Any, Any]]:
             "ActualFrameDuration": round(entry.duration_ms),
             "FrameReferenceTime": decimal(entry.reference_ms),
             "DecayFactor": decimal(entry.decay_factor),
+            "TriggerTime": decimal(entry.trigger_ms),
         }
         place: dict[Any, Any] = {key: value for key, value in own.items() if key in header}
         for tag, value in (
@@ -159,7 +164,9 @@ def _derived(header: Dataset, volume: Volume, dtype: np.dtype, note: str) -> Dat
     steps = " ".join(steps.replace("\\", "/").split())
     header.SeriesInstanceUID, header.SOPInstanceUID = generate_uid(None), generate_uid(None)
     header.SeriesNumber = int(tags.number(header, "SeriesNumber")) % 10**9 + _SERIES_NUMBER_STEP
-    header.SeriesDescription = f"{str(header.get('SeriesDescription') or '')[:32]} lowpet {steps}"[:64].strip()
+    header.SeriesDescription = f"{str(header.get('SeriesDescription') or '')[:32]} lowpet {steps}"[
+        :64
+    ].strip()
     header.ImageType = ["DERIVED", "PRIMARY"]
     header.DerivationDescription = f"lowpet: {steps}"[:1024]
     header.InstanceCreationDate, header.InstanceCreationTime = date_and_time(datetime.now())

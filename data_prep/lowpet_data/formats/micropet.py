@@ -1,0 +1,202 @@
+"""Concorde microPET and Siemens Inveon images: raw voxels in .img, and a text .img.hdr."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from dateutil.parser import ParserError, parse
+
+from lowpet_data.errors import InputError
+from lowpet_data.formats.catalog import MICROPET, data_file
+from lowpet_data.formats.naming import written_data_file
+from lowpet_data.formats.note import note_comments, note_in_comments, with_note
+from lowpet_data.formats.position import CTI_POSITIONS, centred_mm, position_of, scanner_affine
+from lowpet_data.formats.raw import Block, read_blocks, write_blocks
+from lowpet_data.interfile_keys import MAX_HEADER_BYTES, Keys
+from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
+from lowpet_data.suv import not_decay_corrected
+from lowpet_data.volume import BQ_PER_ML, PET, Calibration, Frame, Injection, Source, Volume
+
+_DTYPES = {1: "u1", 2: "<i2", 3: "<i4", 4: "<f4", 5: ">f4", 6: ">i2", 7: ">i4"}
+_UNITS = {1: "nCi/mL", 2: BQ_PER_ML}
+_MODALITIES = {1: "CT", 2: "SPECT"}
+_BQ_PER_DOSE_UNIT = {1: 37e6, 2: 1e6}
+_KG_PER_WEIGHT_UNIT = {1: 0.001, 2: 0.028349523, 3: 1.0, 4: 0.45359237}
+_END = "end_of_header"
+_UNDATED = datetime(2000, 1, 1, 12)
+
+
+@dataclass(frozen=True)
+class _Header:
+    main: Keys
+    frames: list[Keys]
+
+
+def read(path: Path) -> Volume:
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        text = file.read(MAX_HEADER_BYTES)
+    main, *frames = (_keys(path, block) for block in re.split(rf"(?im)^\s*{_END}", text))
+    frames = [frame for frame in frames if "frame" in frame]
+    if len(frames) < max(1, main.integer("total_frames", 1)):
+        raise InputError(f"it is cut off after {len(frames)} frame block(s)")
+    shape = [main.integer(f"{axis}_dimension") for axis in "xyz"]
+    if main.integer("data_type") not in _DTYPES:
+        raise InputError(f"its data_type should be 1 to 7, not {main.text('data_type')}")
+    dtype = np.dtype(_DTYPES[main.integer("data_type")])
+    calibration = (main.positive("calibration_factor") or 1) / (
+        main.positive("isotope_branching_fraction") or 1
+    )
+    blocks = [
+        Block(_pointer(frame), frame.number("scale_factor", 1) * calibration) for frame in frames
+    ]
+    spacing_mm = _spacing_mm(main)
+    position = dict(enumerate(CTI_POSITIONS, 1)).get(main.integer("subject_orientation", 0), "")
+    times = [Frame(f.number("frame_start", 0), f.number("frame_duration", 0)) for f in frames]
+    volume = Volume(
+        read_blocks(data_file(path, MICROPET), shape, dtype, blocks),
+        scanner_affine(position, spacing_mm, centred_mm(shape, spacing_mm)),
+        units=_UNITS.get(main.integer("calibration_units", 0), ""),
+        frames=tuple(times) if all(time.duration_s > 0 for time in times) else (),
+        injection=_injection(main),
+        source=Source(MICROPET.name, path, _Header(main, frames)),
+        modality=_MODALITIES.get(main.integer("modality", 0), PET),
+    )
+    if main.integer("decay_correction_applied", 1) == 0:
+        volume = not_decay_corrected(volume)
+    return with_note(volume, note_in_comments(text))
+
+
+def write(volume: Volume, stand_in: Path, destination: Path) -> None:
+    origin = volume.source.header if volume.source else None
+    carried = origin if isinstance(origin, _Header) else None
+    voxels = written_data_file(stand_in)
+    offsets = write_blocks(volume, voxels)
+    noted = ["affine", "shape", "history", "modality"]
+    noted += [] if volume.units in (*_UNITS.values(), "") else ["units"]
+    noted += [] if volume.calibration == Calibration() else ["calibration"]
+    main = carried.main if carried else None
+    # XMedCon knows the format by this second line.
+    lines = ["#", " ".join(f"# Header file for data file {voxels.name}".splitlines())]
+    lines += [f"# {key} := {value}" for key, value in note_comments(volume, *noted).items()]
+    lines += _block(main, _layout(volume, voxels.name) | _exam(volume, main))
+    for index, offset in enumerate(offsets):
+        time = volume.frames[index] if volume.frames else Frame(0, 0)
+        values = {
+            "frame": index,
+            "data_file_pointer": f"{offset >> 32} {np.uint32(offset & 0xFFFFFFFF).astype('i4')}",
+            "frame_start": time.start_s,
+            "frame_duration": time.duration_s,
+            "scale_factor": 1,
+            "minimum": np.fmin.reduce(volume.frame(index), axis=None),
+            "maximum": np.fmax.reduce(volume.frame(index), axis=None),
+        }
+        same_frames = carried and len(carried.frames) == len(offsets)
+        lines += _block(carried.frames[index] if carried and same_frames else None, values)
+    stand_in.write_text("\n".join(lines) + "\n", "utf-8", "surrogateescape")
+
+
+def _keys(path: Path, block: str) -> Keys:
+    lines = [" ".join(line.split()) for line in block.splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")]
+    pairs = [line.partition("#")[0].strip().partition(" ") for line in lines]
+    values = {key.lower().replace("_", ""): value for key, _, value in pairs if value}
+    return Keys(path, tuple(lines), values)
+
+
+def _pointer(frame: Keys) -> int:
+    """Two signed 32-bit halves, of which old headers have only the low one."""
+    *high, low = map(int, frame.text("data_file_pointer").split())
+    return (high[0] << 32) + low % 2**32 if high else low % 2**32 if low < 0 else low
+
+
+def _spacing_mm(main: Keys) -> list[float]:
+    in_plane_mm = 10 * main.number("pixel_size", 0)
+    # The oldest headers give only the rings' pitch, which is two planes.
+    plane_mm = 10 * main.number("axial_plane_size", 0) or 5 * main.number("axial_crystal_pitch", 0)
+    others = {"x": in_plane_mm, "y": in_plane_mm, "z": plane_mm}
+    return [main.positive(f"pixel_size_{axis}") or size for axis, size in others.items()]
+
+
+def _moment(main: Keys, key: str) -> datetime | None:
+    text = main.text(key, "")
+    if not re.search(r"[A-Za-z]{3}.*\d:\d|^\d{4}-\d\d-\d\d", text):
+        return None
+    try:
+        moment = parse(text, default=datetime(1970, 1, 1), ignoretz=True)
+    except (ParserError, OverflowError):
+        raise InputError(f"write its {key} like Fri Jun 30 11:53:21 2017, not {text!r}") from None
+    # The scanner writes the epoch, in its own time zone, for a time that nobody entered.
+    return moment if moment.year > 1970 else None
+
+
+def _injection(main: Keys) -> Injection:
+    isotope = isotope_name(main.text("isotope", ""))
+    scanned, injected = _moment(main, "scan_time"), _moment(main, "injection_time")
+    bq = main.number("dose", 0) * _BQ_PER_DOSE_UNIT.get(main.integer("dose_units", 0), 0)
+    kg_per_unit = _KG_PER_WEIGHT_UNIT.get(main.integer("subject_weight_units", 0), 0)
+    return Injection(
+        activity_bq=bq or None,
+        half_life_s=main.positive("isotope_half_life") or HALF_LIVES_S.get(isotope),
+        delay_s=(scanned - injected).total_seconds() if scanned and injected else None,
+        weight_kg=main.number("subject_weight", 0) * kg_per_unit or None,
+        isotope=isotope,
+        tracer=main.text("injected_compound", ""),
+    )
+
+
+def _layout(volume: Volume, data_name: str) -> dict[str, object]:
+    position = position_of(volume.affine)
+    return {
+        "version": "001.910",
+        "modality": {name: code for code, name in _MODALITIES.items()}.get(volume.modality, 0),
+        "file_name": data_name,
+        "file_type": 5,
+        "acquisition_mode": 3 if volume.frame_count > 1 else 2,
+        "total_frames": volume.frame_count,
+        "time_frames": volume.frame_count,
+        "data_type": 4,
+        "data_order": 1,
+        "number_of_dimensions": 3,
+        **{f"{a}_dimension": n for a, n in zip("xyzw", (*volume.data.shape[:3], 1), strict=True)},
+        "pixel_size": volume.spacing_mm[0] / 10,
+        **{f"pixel_size_{a}": mm for a, mm in zip("xyz", volume.spacing_mm, strict=True)},
+        "axial_plane_size": volume.spacing_mm[2] / 10,
+        "subject_orientation": CTI_POSITIONS.index(position) + 1 if position else 0,
+        "calibration_units": {name: code for code, name in _UNITS.items()}.get(volume.units, 0),
+        "calibration_factor": 1,
+        "isotope_branching_fraction": 1,
+        "decay_correction_applied": int(not volume.calibration.decay),
+    }
+
+
+def _exam(volume: Volume, carried: Keys | None) -> dict[str, object]:
+    injection = volume.injection
+    if carried and _injection(carried) == injection:
+        return {}
+    if carried and replace(_injection(carried), delay_s=None) == injection:
+        return {"decay_correction_applied": 0}
+    scanned = (carried and _moment(carried, "scan_time")) or _UNDATED
+    delay_s = injection.delay_s
+    return {
+        "isotope": injection.isotope or "Unknown",
+        "isotope_half_life": injection.half_life_s or 0,
+        "injected_compound": injection.tracer,
+        "dose_units": 2,
+        "dose": (injection.activity_bq or 0) / 1e6,
+        "scan_time": scanned.ctime(),
+        "injection_time": ""
+        if delay_s is None
+        else (scanned - timedelta(0, round(delay_s))).ctime(),
+        "subject_weight_units": 3,
+        "subject_weight": injection.weight_kg or 0,
+    }
+
+
+def _block(carried: Keys | None, values: dict[str, object]) -> list[str]:
+    """The source's lines with `values` in their places, and the remaining values after them."""
+    new = {key: " ".join(f"{key} {value}".split()) for key, value in values.items()}
+    old = [(line.split()[0].lower(), line) for line in (carried.lines if carried else ())]
+    added = [line for key, line in new.items() if key not in dict(old) and line != key]
+    return [*(new.get(key, line) for key, line in old), *added, _END]

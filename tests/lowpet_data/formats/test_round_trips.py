@@ -1,0 +1,95 @@
+"""What holds for every writable format."""
+
+import tracemalloc
+from dataclasses import astuple, replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lowpet_data.errors import InputError
+from lowpet_data.formats import describe, read_volume, write_volume
+from lowpet_data.volume import BQ_PER_ML, SUV, Injection, Volume
+from support.volumes import scan
+
+ENDINGS = [".nii", ".nii.gz", ".dcm", ".img", ".hv", ".h33"]
+ANGLES = st.sampled_from([0, 90, 180]) | st.floats(-180, 180)
+SCANS = st.builds(
+    scan,
+    shape=st.tuples(*[st.integers(1, 5)] * 3),
+    frames=st.integers(1, 3),
+    degrees=st.tuples(ANGLES, ANGLES, ANGLES),
+    signs=st.tuples(*[st.sampled_from([-1, 1])] * 3),
+    seed=st.integers(0, 99),
+)
+
+
+def assert_same(found, expected, *, exact):
+    tolerance = 0 if exact else 1e-4 * np.abs(expected.data).max()
+    assert found.data.shape == expected.data.shape
+    np.testing.assert_allclose(found.data, expected.data, rtol=0, atol=tolerance)
+    np.testing.assert_allclose(found.affine, expected.affine, atol=1e-4)
+    assert (found.units, found.frames, found.history, found.modality) == (
+        *(expected.units, expected.frames, expected.history, expected.modality),
+    )
+    assert astuple(found.injection) == pytest.approx(astuple(expected.injection))
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@given(volume=SCANS, then=st.sampled_from(ENDINGS), units=st.sampled_from([BQ_PER_ML, SUV, "a.u."]))
+def test_two_conversions_keep_everything(tmp_path_factory, ending, volume, then, units):
+    folder, volume = tmp_path_factory.mktemp("trip"), replace(volume, units=units)
+    once = read_volume(write_volume(volume, folder / f"a #1 $x{ending}"))
+    assert_same(once, volume, exact=ending != ".dcm")
+    twice = read_volume(write_volume(once, folder / f"2{then}"))
+    assert_same(twice, volume, exact=".dcm" not in (ending, then))
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_what_is_unknown_stays_unknown(tmp_path, ending):
+    bare = Volume(scan(frames=3).data, np.eye(4))
+    back = read_volume(write_volume(bare, tmp_path / f"bare{ending}"))
+    assert_same(back, bare, exact=False)
+    assert back.injection == Injection()
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".img", ".hv"])
+def test_nan_and_modality_are_kept(tmp_path, ending):
+    volume = replace(scan(), modality="CT", units="HU")
+    volume.data[1, 2, 0] = np.nan
+    back = read_volume(write_volume(volume, tmp_path / f"ct{ending}"))
+    assert_same(back, volume, exact=True)
+    assert describe(back)["non_finite_voxels"] == 1
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".dcm", ".img", ".hv"])
+def test_forty_frames_need_little_more_memory_than_the_image(tmp_path, ending):
+    write_volume(scan(), tmp_path / f"imports{ending}")
+    volume = Volume(np.ones((384, 384, 1, 40), np.float32, order="F"), np.eye(4))
+    tracemalloc.start()
+    path = write_volume(volume, tmp_path / f"long{ending}")
+    writing = tracemalloc.get_traced_memory()[1]
+    read_volume(path)
+    reading = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert writing < 0.2 * volume.data.nbytes
+    assert reading < 1.2 * volume.data.nbytes
+
+
+@pytest.mark.parametrize("ending", [".nii", ".nii.gz", ".dcm", ".img", ".hv"])
+@given(which=st.integers(0, 5), share=st.integers(0, 1000), junk=st.binary(max_size=8))
+def test_damage_gives_only_input_errors(tmp_path_factory, ending, which, share, junk):
+    folder = tmp_path_factory.mktemp("fuzz")
+    path = write_volume(scan((2, 3, 1), frames=2), folder / f"scan{ending}")
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    victim = files[which % len(files)]
+    content = victim.read_bytes()
+    start = len(content) * share // 1000
+    victim.write_bytes(content[:start] + (junk and junk + content[start + len(junk) :]))
+    try:
+        facts = describe(read_volume(path))
+    except InputError as error:
+        facts = {"shape": [1], "message": str(error)}
+    assert min(facts["shape"]) >= 1
+    assert "\n" not in facts.get("message", "")
