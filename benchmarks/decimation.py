@@ -54,8 +54,8 @@ def main() -> None:
         write_petlink(data, words(), Acquisition(SECONDS))
         decimate = [sys.executable, "-m", "lowpet", "decimate", data, out]
         commands = {
-            "cp": (["cp", "--reflink=never", data, out], 3),
-            "lowpet decimate": (decimate, 3),
+            "cp": (["cp", "--reflink=never", data, out], 5),
+            "lowpet decimate": (decimate, 5),
             "lowpet decimate --by time": ([*decimate, "--by", "time"], 2),
             "NumPy masks": ([sys.executable, "-c", WITH_NUMPY, data, out], 1),
         }

@@ -13,8 +13,8 @@ from lowpet_data.errors import InputError
 from lowpet_data.interfile_keys import Keys, is_interfile, write_keys
 from lowpet_data.listmode import petlink_header as header
 from lowpet_data.listmode.acquisition import Acquisition
-from lowpet_data.listmode.records import CHUNK_RECORDS, RecordLayout, RecordStream
-from lowpet_data.listmode.shares import Shares, Split
+from lowpet_data.listmode.records import RecordLayout, RecordStream
+from lowpet_data.listmode.shares import BLOCK, Shares, Split
 
 PROMPT_BIT = 1 << 30
 ADDRESS_MASK = PROMPT_BIT - 1
@@ -58,7 +58,7 @@ class PetlinkScan:
     def files(self) -> tuple[Path, ...]:
         return self.keys.path, self.stream.path
 
-    def chunks(self, size: int = CHUNK_RECORDS) -> Iterator[tuple[int, np.ndarray]]:
+    def chunks(self, size: int = BLOCK) -> Iterator[tuple[int, np.ndarray]]:
         """The first word's index, and the words, tags included. Addresses are not checked."""
         return self.stream.chunks(size)
 

@@ -1,7 +1,10 @@
 """A stream of fixed-size records in which the top bit marks a tag: PETLINK and SAFIR."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,9 +12,12 @@ import numpy as np
 from tqdm import tqdm
 
 from lowpet_data.errors import InputError
-from lowpet_data.listmode.shares import Shares, Split, Windows, deal
+from lowpet_data.listmode.shares import BLOCK, Shares, Split, Windows
 
-CHUNK_RECORDS = 1 << 18
+_DEALERS, _CHUNKS_AT_ONCE = 2, 8
+
+# A realisation's number, some of its records, and how many of those are events.
+Piece = tuple[int, np.ndarray, int]
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,8 @@ class RecordLayout:
 
     def times(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the time tags are, and their times in ms."""
-        positions = np.flatnonzero(_within(records, self.time_tags))
+        tags = np.flatnonzero(self.is_tag(records))
+        positions = tags[_within(records[tags], self.time_tags)]
         return positions, (records[positions] & self.time_mask).astype(np.int64)
 
 
@@ -52,13 +59,13 @@ class RecordStream:
         return (self.path.stat().st_size - self.offset) // self.layout.dtype.itemsize
 
     def chunks(
-        self, size: int = CHUNK_RECORDS, *, backwards: bool = False
+        self, size: int = BLOCK, *, backwards: bool = False
     ) -> Iterator[tuple[int, np.ndarray]]:
-        """Each chunk's first index, and its records in an array that the next chunk reuses."""
-        buffer = np.empty(min(size, len(self)), self.layout.dtype)
+        """Each chunk's first index, and its records in an array that later chunks reuse."""
+        buffers = np.empty((_CHUNKS_AT_ONCE, min(size, len(self))), self.layout.dtype)
         firsts = range(0, len(self), size)
         with self.path.open("rb") as file:
-            for first in reversed(firsts) if backwards else firsts:
+            for first, buffer in zip(reversed(firsts) if backwards else firsts, cycle(buffers)):
                 file.seek(self.offset + first * buffer.itemsize)
                 yield first, buffer[: file.readinto(buffer.data) // buffer.itemsize]
 
@@ -88,32 +95,48 @@ class RecordStream:
         """Write each realisation's records to its file, and return how many are events."""
         events = [0] * len(files)
         pieces = self._dealt(split) if isinstance(split, Shares) else self._cut(split, origin_ms)
-        for realization, records in pieces:
+        for realization, records, count in pieces:
             files[realization].write(records.data)
-            events[realization] += len(records) - int(np.count_nonzero(self.layout.is_tag(records)))
+            events[realization] += int(count)
         return events
 
-    def _watched_chunks(self) -> Iterator[tuple[int, np.ndarray]]:
+    def _watched_chunks(self) -> Iterator[np.ndarray]:
         with tqdm(
             total=len(self), desc="decimating", unit="word", unit_scale=True, disable=None
         ) as progress:
-            for first, records in self.chunks():
-                yield first, records
+            for _, records in self.chunks():
+                yield records
                 progress.update(len(records))
 
-    def _dealt(self, shares: Shares) -> Iterator[tuple[int, np.ndarray]]:
-        # Rows a power of two apart would compete for the same cache sets.
-        hands = np.empty((shares.realizations + 1, CHUNK_RECORDS + 80), self.layout.dtype)
-        key = shares.key
-        for first, records in self._watched_chunks():
-            lengths = deal(records, first, key, float(shares.fraction), hands)
-            for realization in range(shares.realizations):
-                yield realization, hands[realization, : lengths[realization]]
+    def _dealt(self, shares: Shares) -> Iterator[Piece]:
+        """Threads deal the next chunks while this one's pieces are written.
 
-    def _cut(self, windows: Windows, origin_ms: int) -> Iterator[tuple[int, np.ndarray]]:
+        Plain NumPy, since loading Numba takes longer than copying a gigabyte does.
+        """
+        hands = np.empty((_CHUNKS_AT_ONCE, shares.realizations, BLOCK), self.layout.dtype)
+
+        def deal(block: int, records: np.ndarray) -> list[Piece]:
+            owners, tags = shares.assign_block(block)[: len(records)], self.layout.is_tag(records)
+            tag_count, pieces = int(np.count_nonzero(tags)), []
+            for realization, hand in enumerate(hands[block % _CHUNKS_AT_ONCE]):
+                kept = np.flatnonzero((owners == realization) | tags)
+                piece = records.take(kept, out=hand[: len(kept)], mode="wrap")  # "raise" copies
+                pieces.append((realization, piece, len(kept) - tag_count))
+            return pieces
+
+        dealing: deque[Future[list[Piece]]] = deque()
+        with ThreadPoolExecutor(_DEALERS) as pool:
+            for block, records in enumerate(self._watched_chunks()):
+                dealing.append(pool.submit(deal, block, records))
+                if len(dealing) == _CHUNKS_AT_ONCE:
+                    yield from dealing.popleft().result()
+            for future in dealing:
+                yield from future.result()
+
+    def _cut(self, windows: Windows, origin_ms: int) -> Iterator[Piece]:
         """A record's time is that of the last time tag. Each window's clock restarts at zero."""
         now_ms, edges_ms = 0, windows.edges_ms
-        for _, records in self._watched_chunks():
+        for records in self._watched_chunks():
             positions, stamps = self.layout.times(records)
             times = np.r_[now_ms, stamps - origin_ms]
             now_ms = times[-1]
@@ -124,7 +147,7 @@ class RecordStream:
             pieces = np.split(records, positions[runs[1:] - 1])
             for owner, piece in zip(owners[runs].tolist(), pieces, strict=True):
                 if owner < windows.realizations:
-                    yield owner, piece
+                    yield owner, piece, len(piece) - np.count_nonzero(self.layout.is_tag(piece))
 
 
 def _within(records: np.ndarray, values: range) -> np.ndarray:

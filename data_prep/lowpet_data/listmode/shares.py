@@ -1,67 +1,33 @@
 """Which realisation an event belongs to: by a seeded draw, or by its time."""
 
+import functools
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-import numba
 import numpy as np
 
 from lowpet_data.errors import InputError
 
+BLOCK = 1 << 18
 MAX_REALIZATIONS = 100
 USUAL_REALIZATIONS = 5
 _ROUNDING = 1e-9
 
 
-@numba.njit(cache=True, inline="always")
-def draw(key: np.uint64, index: int) -> float:
-    """A number in [0, 1) that depends on nothing but the key and the record's index in its file.
+def draw(key: np.ndarray, index: Any) -> Any:
+    """32 random bits that depend on nothing but the key and the record's index in its file.
 
-    It is SplitMix64's output at that index, so reading in other chunks changes nothing.
+    This is tabulation hashing: one random number for the place in a block, plus one for the block.
+    Any three draws are independent, and a whole block costs one vector addition. It works on
+    arrays, and on numbers once compiled by Numba; so does `realization_of`.
     """
-    state = key + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64(state >> np.uint64(32))) * 2.0**-32
+    return (key[0][index % BLOCK] + key[1][index // BLOCK % BLOCK]) & 0xFFFFFFFF
 
 
-@numba.njit(cache=True, inline="always")
-def realization_of(drawn: float, fraction: float) -> int:
+def realization_of(drawn: Any, fraction: float) -> Any:
     """Counted from 0. An event whose number is past the last realisation's is in none."""
-    return int(drawn * (1 / fraction))
-
-
-@numba.njit(cache=True)
-def _assign(indices: np.ndarray, key: np.uint64, fraction: float) -> np.ndarray:
-    realizations = np.empty(len(indices), np.int64)
-    for position, index in enumerate(indices):
-        realizations[position] = realization_of(draw(key, index), fraction)
-    return realizations
-
-
-@numba.njit(cache=True, nogil=True)
-def deal(
-    records: np.ndarray, first: int, key: np.uint64, fraction: float, hands: np.ndarray
-) -> np.ndarray:
-    """Copy each event to its row of `hands` and each tag to every row; return the rows' lengths.
-
-    A tag has its top bit set. The last row takes the events that are in no realisation.
-    """
-    spare = len(hands) - 1
-    top_bit = np.uint64(8 * records.itemsize - 1)
-    lengths = np.zeros(len(hands), np.uint64)
-    for position in range(len(records)):
-        record = records[position]
-        if np.uint64(record) >> top_bit:
-            for hand in range(len(hands)):
-                hands[hand, lengths[hand]] = record
-                lengths[hand] += np.uint64(1)
-        else:
-            row = np.uint64(min(realization_of(draw(key, first + position), fraction), spare))
-            hands[row, lengths[row]] = record
-            lengths[row] += np.uint64(1)
-    return lengths
+    return drawn // min(math.ceil(fraction * 2**32), 0xFFFFFFFF)
 
 
 def usual_realizations(fraction: float, available: float = 1.0) -> int:
@@ -90,12 +56,16 @@ class Shares:
         return cls(fraction, number, seed)
 
     @property
-    def key(self) -> np.uint64:
-        return np.random.SeedSequence(self.seed).generate_state(1, np.uint64)[0]
+    def key(self) -> np.ndarray:
+        return _key(self.seed)
 
     def assign(self, indices: np.ndarray) -> np.ndarray:
         """`realization_of` for the records at these indices."""
-        return _assign(np.asarray(indices, np.int64), self.key, float(self.fraction))
+        return realization_of(draw(self.key, indices), self.fraction)
+
+    def assign_block(self, block: int) -> np.ndarray:
+        """The same for the `BLOCK` records from `block` x `BLOCK` on, without the look-ups."""
+        return realization_of(self.key[0] + self.key[1][block % BLOCK], self.fraction)
 
 
 @dataclass(frozen=True)
@@ -147,6 +117,12 @@ def require_disjoint(fraction: float, realizations: int) -> None:
             f"{realizations} realisations of {100 * fraction:g}% cannot be disjoint: ask for "
             f"{math.floor(1 / fraction + _ROUNDING)} or fewer, or for a smaller fraction"
         )
+
+
+@functools.lru_cache(maxsize=1)
+def _key(seed: int) -> np.ndarray:
+    """From PCG64's raw output, which NumPy keeps the same in every version."""
+    return np.random.PCG64(seed).random_raw(BLOCK).view(np.uint32).reshape(2, BLOCK)
 
 
 def _require_fraction(fraction: float) -> None:
