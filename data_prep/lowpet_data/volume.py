@@ -116,7 +116,7 @@ class Volume:
             exact = np.column_stack([np.diag(np.where(flipped, -1, 1)), flipped * (shape - 1)])
             if (np.abs(to_own[axes] - exact) @ [*shape - 1, 1]).max() < _GRID_TOLERANCE_VOXELS:
                 data = self.data.transpose(*axes, *range(3, self.data.ndim))
-                data = np.flip(data, np.flatnonzero(flipped).tolist())
+                data = np.flip(data, tuple(np.flatnonzero(flipped).tolist()))
                 return replace(self, data=data, affine=reference.affine)
         names = [str(v.source.path) if v.source else "an image" for v in (self, reference)]
         raise InputError(

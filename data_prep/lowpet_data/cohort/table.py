@@ -69,14 +69,14 @@ def _scan(row: int, cells: dict[str, str], folder: Path, faults: Faults) -> Scan
         faults.append((row, "more cells than the header has: quote a cell that holds a comma"))
         return None
     found = [f"no {column}" for column in REQUIRED if column not in cells]
-    values = {"realization": _UNNUMBERED}
+    values: dict[str, Any] = {"realization": _UNNUMBERED}
     for column, text in cells.items():
         try:
             values[column] = parse_cell(column, text, folder)
         except ValueError as error:
             found.append(str(error))
     faults += [(row, "; ".join(found))] if found else []
-    return None if found else Scan(**values, row=row)  # type: ignore[arg-type]
+    return None if found else Scan(**values, row=row)
 
 
 def _by_subject(scans: list[Scan]) -> dict[str, list[Scan]]:
@@ -93,7 +93,7 @@ def _by_subject(scans: list[Scan]) -> dict[str, list[Scan]]:
 
 def _completed(scans: list[Scan]) -> list[Scan]:
     reference_first = sorted(scans, key=lambda scan: -scan.fraction)
-    shared = {
+    shared: dict[str, Any] = {
         column: next(filter(None, (getattr(scan, column) for scan in reference_first)), None)
         for column in SUBJECT_IMAGES
     }

@@ -16,7 +16,7 @@ from lowpet_data.volume import Frame, Source, Volume
 _NOTE_PREFIX = b"lowpet "
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _SECONDS_PER_UNIT = {8: 1.0, 16: 0.001}
-_SPACE_BITS, _TIME_BITS = 0o07, 0o70
+_SPACE_BITS, _TIME_BITS, _MM_CODE = 0o07, 0o70, 2
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _image(volume: Volume, carried: nib.Nifti1Header | None) -> nib.Nifti1Image:
         if not np.allclose(image.get_qform(), volume.affine, atol=1e-3):
             image.set_qform(None)  # a quaternion cannot hold shear
     header = image.header
-    header["xyzt_units"] = int(header["xyzt_units"]) & _TIME_BITS | nib.nifti1.unit_codes["mm"]
+    header["xyzt_units"] = int(header["xyzt_units"]) & _TIME_BITS | _MM_CODE
     header["cal_min"] = header["cal_max"] = 0
     return image
 

@@ -11,6 +11,8 @@ from lowpet_data.formats.naming import ENDINGS_HELP, format_for, header_path, re
 from lowpet_data.outputs import staged
 from lowpet_data.volume import Volume
 
+_SMALLEST_MM, _LARGEST_MM = 1e-6, 1e7
+
 
 def read_volume(path: Path | str) -> Volume:
     """Read any image as float32 in the file's own units. A DICOM file stands for its series."""
@@ -51,5 +53,6 @@ def write_volume(volume: Volume, path: Path | str, *, overwrite: bool = False) -
 
 def _check_geometry(affine: np.ndarray) -> None:
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
-    if not np.isfinite(affine).all() or not abs(np.linalg.det(affine[:3, :3] / spacing)) > 1e-3:
+    independent = abs(np.linalg.det(affine[:3, :3] / spacing)) > 1e-3
+    if not (independent and spacing.min() > _SMALLEST_MM and np.abs(affine).max() < _LARGEST_MM):
         raise InputError("its header gives no usable voxel size or orientation")

@@ -2,10 +2,12 @@ import shutil
 
 import numpy as np
 import pytest
-from pydicom import uid
+from pydicom import dcmread, uid
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats import describe, read_volume
+from lowpet_data.formats.dicom.skimming import skim_header
+from lowpet_data.formats.dicom.slices import slices_in
 from lowpet_data.volume import BQ_PER_ML, Frame
 from support.dicom import SUV_PER_BQ_ML, enhanced, item, pet_slices, save, stored_ramp
 
@@ -143,3 +145,17 @@ def test_a_dicom_file_that_is_no_image_says_so(tmp_path):
 def test_an_absurd_size_is_refused_at_once(tmp_path):
     with pytest.raises(InputError, match="fewer pixels"):
         read_volume(save(pet_slices(Rows=65000, Columns=65000), tmp_path))
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+def test_skimming_agrees_with_pydicom_past_nested_sequences(tmp_path, syntax):
+    decoy = item(ImagePositionPatient=[9, 9, 9], Rows=1, ConceptCodeSequence=[item(Columns=1)])
+    dataset = pet_slices(SourceImageSequence=[decoy], IconImageSequence=[item(PixelData=b"xx")])[0]
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.IconImageSequence[0]["PixelData"].VR = "OW"
+    for element in dataset.iterall():
+        if element.VR == "SQ":
+            element.is_undefined_length = True
+            element.value[0].is_undefined_length_sequence_item = element.tag.group == 8
+    file = save([dataset], tmp_path) / "slice000.dcm"
+    assert slices_in(skim_header(file), file) == slices_in(dcmread(file), file)

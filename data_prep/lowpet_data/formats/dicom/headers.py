@@ -1,6 +1,7 @@
 """The elements that all slices of a written series share."""
 
 import copy
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -45,7 +46,10 @@ def date_and_time(moment: datetime) -> tuple[str, str]:
 def copied_header(source: Dataset, new_units: str | None) -> Dataset:
     """The source's header, with its times and private tags, so that a viewer gets the same SUV."""
     header = Dataset()
-    header.update({element.tag: copy.deepcopy(element) for element in source})
+    for tag in source.keys():  # noqa: SIM118
+        # An element that cannot be decoded is left out.
+        with suppress(*tags.DAMAGE):
+            header.add(copy.deepcopy(source[tag]))
     for keyword in _STALE:
         header.pop(keyword, None)
     if new_units is not None:
@@ -65,8 +69,9 @@ def new_header(volume: Volume, units: str, started: datetime, source: Dataset) -
     header.StudyInstanceUID, header.FrameOfReferenceUID = generate_uid(None), generate_uid(None)
     header.StudyDate, header.StudyTime = date_and_time(started)
     header.SeriesDate, header.SeriesTime = date_and_time(started)
-    header.update(dict.fromkeys(_MAY_BE_EMPTY))
-    header.update({key: source[key].value for key in _MAY_BE_EMPTY + _KEPT if source.get(key)})
+    for keyword in _MAY_BE_EMPTY + _KEPT:
+        if source.get(keyword) or keyword in _MAY_BE_EMPTY:
+            setattr(header, keyword, source.get(keyword))
     if "BodyPartExamined" not in header:
         header.Laterality = None
     header.CorrectedImage = _corrections(source, units)

@@ -1,20 +1,16 @@
 """Which of a folder's files make up the series."""
 
 import re
-import struct
 from collections import defaultdict
 from pathlib import Path
 
 from pydicom import Dataset
-from pydicom.errors import BytesLengthException
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import DICOM, identify
 from lowpet_data.formats.dicom.slices import Slice, is_image, read_header, slices_in
-from lowpet_data.formats.dicom.tags import text
+from lowpet_data.formats.dicom.tags import DAMAGE, text
 from lowpet_data.formats.finding import visible_files
-
-_DAMAGE = (OSError, EOFError, ValueError, struct.error, NotImplementedError, BytesLengthException)
 
 
 def may_be_image(file: Path) -> bool:
@@ -57,7 +53,7 @@ def series_slices(path: Path) -> list[Slice]:
 def _header(file: Path) -> Dataset | None:
     try:
         header = read_header(file)
-    except _DAMAGE:
+    except DAMAGE:
         return None
     return header if len(header) else None
 

@@ -12,6 +12,7 @@ from pydicom.pixels import iter_pixels
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats.dicom import tags
+from lowpet_data.formats.dicom.skimming import skim_header
 from lowpet_data.formats.dicom.tags import first_item, number, numbers, text, unsigned
 from lowpet_data.formats.dicom.units import mapped_units
 
@@ -58,8 +59,8 @@ class Slice:
 
 
 def read_header(file: Path) -> Dataset:
-    """Everything but the pixels, and other long values, which are read when asked for."""
-    return pydicom.dcmread(file, force=True, defer_size=_DEFER_BYTES)
+    """Enough to make the file's `Slice`s, without its pixels."""
+    return skim_header(file) or pydicom.dcmread(file, force=True, defer_size=_DEFER_BYTES)
 
 
 def is_image(dataset: Dataset) -> bool:
@@ -75,7 +76,8 @@ def frame_header(dataset: Dataset, index: int = 0) -> Dataset:
     if tags.tag(_PER_FRAME) not in dataset:
         return dataset
     merged = Dataset({tag: dataset.get_item(tag) for tag in dataset.keys() if tag.group < 0x5200})  # noqa: SIM118
-    merged.set_original_encoding(*dataset.original_encoding, dataset.original_character_set)
+    implicit, little = dataset.original_encoding[:2]
+    merged.set_original_encoding(implicit, little, dataset.original_character_set)
     for groups in (first_item(dataset, _SHARED), dataset[_PER_FRAME].value[index]):
         for group in groups:
             if group.VR == "SQ" and group.value and not group.is_private:

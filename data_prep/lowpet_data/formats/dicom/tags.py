@@ -6,11 +6,13 @@ costs more than parsing its file.
 
 import math
 import re
+import struct
 from datetime import datetime, timedelta
 from functools import cache
 
 from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
+from pydicom.errors import BytesLengthException
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
 
@@ -19,6 +21,8 @@ PHILIPS_TO_SUV = 0x70531000
 PHILIPS_TO_BQ_PER_ML = 0x70531009
 OWN_GROUP, OWN_CREATOR = 0x0077, "lowpet"
 OWN_NOTE, OWN_SLICE_ORDER = 0x01, 0x02
+# What pydicom raises on damaged bytes.
+DAMAGE = (OSError, EOFError, ValueError, struct.error, NotImplementedError, BytesLengthException)
 
 
 @cache
