@@ -140,7 +140,7 @@ def closed_in(protocol: Protocol, radius_mm: float) -> Protocol:
         return protocol
     scanner = protocol.scanner
     # The scatter correction needs lines that pass the body by.
-    reach_mm = max(1.25 * radius_mm, radius_mm + protocol.margin_mm)
+    reach_mm = max(1.4 * radius_mm, radius_mm + protocol.margin_mm)
     lines = int((np.abs(scanner.line_offset_mm).min(axis=0) < reach_mm).sum()) | 1
     scanner = replace(
         scanner,
