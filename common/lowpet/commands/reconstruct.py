@@ -69,7 +69,7 @@ def reconstruct(
 
     from lowpet_data import reconstruction
     from lowpet_data.formats import write_volume
-    from lowpet_data.listmode import Shares, usual_realizations
+    from lowpet_data.listmode import Shares
     from lowpet_data.scanners import load_scanner
 
     subject = _subject(
@@ -81,10 +81,7 @@ def reconstruct(
         cylinder_bq_ml=cylinder_bq_ml,
         weight_kg=weight_kg,
     )
-    shares = []
-    if fraction is not None:
-        count = usual_realizations(fraction) if realizations is None else realizations
-        shares.append(Shares(fraction, count, seed))
+    shares = [] if fraction is None else [Shares.of(fraction, realizations, seed)]
     paths = _image_paths(subject, out, sum(share.realizations for share in shares), overwrite)
     given = None if subject.scanner is None else load_scanner(subject.scanner)
     beds, found = reconstruction.open_beds(subject.beds, given)

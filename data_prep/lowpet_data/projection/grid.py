@@ -9,7 +9,7 @@ import numpy as np
 from lowpet_data.errors import InputError
 from lowpet_data.scanners import Scanner
 
-MAX_VOXELS = 2**28
+MAX_VOXELS = 2**27
 MAX_VOXELS_ACROSS = 1024
 
 
@@ -36,11 +36,11 @@ class Grid:
         low = scanner.ring_z_mm.min() + min(positions_mm)
         high = scanner.ring_z_mm.max() + max(positions_mm)
         extent = np.array([width, width, high - low + scanner.ring_pitch_mm / 2])
-        counts = np.maximum(np.round(extent / voxel_mm), 1)
+        counts = np.maximum(np.ceil(extent / voxel_mm - (0.5, 0.5, 0.01)), 1)
         if not (counts.prod() <= MAX_VOXELS and counts[:2].max() <= MAX_VOXELS_ACROSS):
             raise InputError(
                 f"an image of {' x '.join(f'{count:g}' for count in counts)} voxels is over the "
-                f"limit of {MAX_VOXELS_ACROSS} across and 2^28 in all: use larger voxels or a "
+                f"limit of {MAX_VOXELS_ACROSS} across and 2^27 in all: use larger voxels or a "
                 "smaller field of view, and check the beds' positions"
             )
         x, y, z = map(int, counts)

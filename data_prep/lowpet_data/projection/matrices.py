@@ -3,7 +3,8 @@
 A line of response is cut into short pieces, its stations, by the fraction t of the way from its
 first crystal to its second. The transaxial factor integrates every slice over each piece. At a
 given t, a ring pair is at the same z on every line, so one axial factor then serves all lines.
-Stations are close enough for the steepest line to climb half a ring between two of them.
+The steepest line climbs one slice between two stations, or two where axial compression has already
+blurred it by more.
 """
 
 from dataclasses import dataclass
@@ -37,7 +38,8 @@ class Stations:
         half_chord = np.sqrt(np.maximum(radius**2 - scanner.line_offset_mm**2, 0))
         reach = min(0.5, np.max(np.abs(nearest - 0.5) + half_chord / length))
         climb = np.ptp(scanner.ring_z_mm[scanner.ring_pairs], axis=0).max()
-        step = float(scanner.ring_pitch_mm / 2 / climb)
+        allowed_mm = max(scanner.ring_pitch_mm / 2, grid.voxel_mm[2]) * min(scanner.span, 2)
+        step = float(allowed_mm / climb)
         return cls(2 * round(reach / step) + 1, step)
 
     @property
@@ -53,7 +55,9 @@ def transaxial_matrices(scanner: Scanner, grid: Grid) -> list[tuple[np.ndarray, 
     inside = grid.within(scanner.field_of_view_mm)
     voxel_mm = np.array(grid.voxel_mm[:2], float)
     ends = (scanner.crystal_xy_mm[scanner.line_crystals] - (x[0], y[0])) / voxel_mm
-    half_width_mm = scanner.ray_width * scanner.crystal_pitch_mm / 2
+    spacing_mm = scanner.crystal_pitch_mm / 2
+    thinnest_mm = JOSEPH_HALF_WIDTH * min(spacing_mm, *voxel_mm)
+    half_width_mm = max(scanner.ray_width * spacing_mm, thinnest_mm)
 
     def trace(views: np.ndarray) -> dict[int, tuple[np.ndarray, ...]]:
         widest = 2 * max(half_width_mm * np.hypot(*1 / voxel_mm), JOSEPH_HALF_WIDTH) + 3
@@ -99,8 +103,9 @@ def _trace_view(
         main = 0 if abs(run[0]) >= abs(run[1]) else 1
         side = 1 - main
         step_mm = np.hypot(run[0] * voxel_mm[0], run[1] * voxel_mm[1]) / abs(run[main])
-        half_width = max(half_width_mm * step_mm / (voxel_mm[0] * voxel_mm[1]), JOSEPH_HALF_WIDTH)
         middle, slope = first[line, main] + run[main] / 2, run[side] / run[main]
+        half_width = half_width_mm * step_mm / (voxel_mm[0] * voxel_mm[1])
+        half_width = max(half_width, JOSEPH_HALF_WIDTH * abs(slope))  # it moves aside within a step
         # Both neighbours compute a border from the same whole number, so no step is lost.
         near = int(np.ceil(middle + (2 * station - stations) * (station_step * run[main] / 2)))
         far = int(np.ceil(middle + (2 * station + 2 - stations) * (station_step * run[main] / 2)))
@@ -140,7 +145,9 @@ def axial_matrix(
     touched = np.floor(centre - width / 2 + 0.5) + np.arange(np.ceil(width - 1e-6) + 1)
     top = np.minimum(touched + 0.5, centre + width / 2)
     shares = (top - np.maximum(touched - 0.5, centre - width / 2)) / width
-    kept = (shares > 1e-6) & (touched >= 0) & (touched < slices)
+    # A line that is inside the image keeps its whole thickness, or the end slices would be too hot.
+    kept = (shares > 1e-6) & (centre > -0.5) & (centre < slices - 0.5)
+    touched = np.clip(touched, 0, slices - 1)
     pair, station, _ = np.nonzero(kept)
     entries = shares[kept], (pair, station * row + touched[kept].astype(int))
     by_pair = sparse.csr_array(entries, shape=(len(first), stations.count * row))

@@ -4,19 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from lowpet_data.projection.grid import Grid
 from lowpet_data.projection.matrices import Stations, axial_matrix, transaxial_matrices
 from lowpet_data.projection.threads import in_threads
-from lowpet_data.projection.vectors import (
-    add_transposed,
-    aligned_zeros,
-    multiply,
-    padded,
-    transpose,
-)
+from lowpet_data.projection.vectors import STRIP, aligned_zeros, padded
+from lowpet_data.projection.views import back_view, forward_view
 from lowpet_data.scanners import Scanner
 
 
@@ -84,7 +78,7 @@ class Projector:
         """
         columns = self._columns(image)
 
-        def changed(view: int, scratch: tuple[np.ndarray, ...]) -> np.ndarray:
+        def changed(view: int, scratch: np.ndarray) -> np.ndarray:
             bins = np.empty(self.scanner.sinogram_shape[1:], np.float32)
             self._forward_view(view, columns, scratch, bins)
             change(view, bins)
@@ -93,14 +87,14 @@ class Projector:
         return self._back(views, changed)
 
     def _back(
-        self, views: np.ndarray, bins_of: Callable[[int, tuple[np.ndarray, ...]], np.ndarray]
+        self, views: np.ndarray, bins_of: Callable[[int, np.ndarray], np.ndarray]
     ) -> np.ndarray:
         x, y, _ = self.grid.shape
 
         def project(share: np.ndarray) -> np.ndarray:
             columns, scratch = aligned_zeros(x * y, self._depth), self._scratch()
             for view in share:
-                _back_view(
+                back_view(
                     bins_of(view, scratch), self._climbs2, self._inverse_chords2[view],
                     self._axial_transposed, self._transaxial[view], scratch, columns,
                 )  # fmt: skip
@@ -114,9 +108,9 @@ class Projector:
         return image
 
     def _forward_view(
-        self, view: int, columns: np.ndarray, scratch: tuple[np.ndarray, ...], bins: np.ndarray
+        self, view: int, columns: np.ndarray, scratch: np.ndarray, bins: np.ndarray
     ) -> None:
-        _forward_view(
+        forward_view(
             columns, self._transaxial[view], self._axial, self._climbs2,
             self._inverse_chords2[view], scratch, bins,
         )  # fmt: skip
@@ -129,14 +123,10 @@ class Projector:
         columns[..., : self._slices] = image[..., self._slab]
         return columns.reshape(-1, self._depth)
 
-    def _scratch(self) -> tuple[np.ndarray, ...]:
-        """One thread's [radial, z], [(station, z), radial] and [plane, radial]."""
-        lines = padded(self.scanner.radial_bins)
-        return (
-            aligned_zeros(lines, self._depth),
-            aligned_zeros(self._stations.count * self._depth, lines),
-            aligned_zeros(self.scanner.planes, lines),
-        )
+    def _scratch(self) -> np.ndarray:
+        """One thread's room for a strip of lines: at a station, at all stations, and as planes."""
+        rows = (1 + self._stations.count) * self._depth + self.scanner.planes
+        return aligned_zeros(rows * STRIP)
 
 
 def _rows(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
@@ -145,58 +135,3 @@ def _rows(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
         matrix.indices.astype(np.uint32),
         matrix.data.astype(np.float32),
     )
-
-
-@njit(cache=True, nogil=True)
-def _forward_view(
-    columns: np.ndarray,
-    transaxial: tuple[np.ndarray, ...],
-    axial: tuple[np.ndarray, ...],
-    climbs2: np.ndarray,
-    inverse_chords2: np.ndarray,
-    scratch: tuple[np.ndarray, ...],
-    bins: np.ndarray,
-) -> None:
-    starts, indices, weights = transaxial
-    station_sums, all_sums, planes = scratch
-    lines, depth = len(inverse_chords2), columns.shape[1]
-    for station in range(len(all_sums) // depth):
-        rows = starts[station * lines : (station + 1) * lines + 1]
-        multiply(rows, indices, weights, columns, station_sums)
-        transpose(station_sums, all_sums[station * depth : (station + 1) * depth])
-    multiply(axial[0], axial[1], axial[2], all_sums, planes)
-    _lengthen(planes, climbs2, inverse_chords2, bins)
-
-
-@njit(cache=True, nogil=True)
-def _back_view(
-    bins: np.ndarray,
-    climbs2: np.ndarray,
-    inverse_chords2: np.ndarray,
-    axial_transposed: tuple[np.ndarray, ...],
-    transaxial: tuple[np.ndarray, ...],
-    scratch: tuple[np.ndarray, ...],
-    columns: np.ndarray,
-) -> None:
-    starts, indices, weights = transaxial
-    station_sums, all_sums, planes = scratch
-    lines, depth = len(inverse_chords2), columns.shape[1]
-    _lengthen(bins, climbs2, inverse_chords2, planes)
-    for station in range(len(all_sums) // depth):
-        rows = axial_transposed[0][station * depth : (station + 1) * depth + 1]
-        multiply(rows, axial_transposed[1], axial_transposed[2], planes, all_sums)
-        transpose(all_sums[:depth], station_sums)
-        rows = starts[station * lines : (station + 1) * lines + 1]
-        add_transposed(rows, indices, weights, station_sums, columns)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _lengthen(
-    source: np.ndarray, climbs2: np.ndarray, inverse_chords2: np.ndarray, out: np.ndarray
-) -> None:
-    """From lengths in the transaxial plane to lengths along the oblique lines."""
-    for plane in range(len(climbs2)):
-        climb2 = climbs2[plane]
-        for line in range(len(inverse_chords2)):
-            stretch = np.sqrt(np.float32(1) + climb2 * inverse_chords2[line])
-            out[plane, line] = source[plane, line] * stretch

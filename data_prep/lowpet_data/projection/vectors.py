@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
+STRIP = 48  # six AVX2 registers of sums: enough to hide the latency of adding
 TILE = 8
 
 
@@ -111,18 +112,15 @@ def multiply(
     """out = matrix @ dense, for the compressed sparse rows that `starts` marks."""
     width = dense.shape[1]
     for row in range(len(starts) - 1):
-        start, stop, column = starts[row], starts[row + 1], 0
-        while column < width:
+        start, stop = starts[row], starts[row + 1]
+        for column in range(0, width, STRIP):
             at = row * width + column
-            if width - column >= 48 and width - column != 64:
+            if width - column >= STRIP:
                 _gather_48(out, dense, indices, weights, at, column, width, start, stop)
-                column += 48
-            elif width - column >= 32:
+            elif width - column == 32:
                 _gather_32(out, dense, indices, weights, at, column, width, start, stop)
-                column += 32
             else:
                 _gather_16(out, dense, indices, weights, at, column, width, start, stop)
-                column += 16
 
 
 @njit(cache=True, nogil=True)

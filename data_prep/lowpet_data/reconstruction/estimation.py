@@ -12,8 +12,8 @@ from lowpet_data.reconstruction.acquisition import Acquisition, live_seconds
 from lowpet_data.reconstruction.attenuation import outline_grid, segmented_mu
 from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem
-from lowpet_data.reconstruction.randoms import estimate_randoms, ratio
-from lowpet_data.reconstruction.scatter import estimate_scatter, find_tails
+from lowpet_data.reconstruction.randoms import estimate_randoms
+from lowpet_data.reconstruction.scatter import estimate_scatter, find_tails, typical_path
 from lowpet_data.reconstruction.settings import Corrections
 
 OUTLINE_SUBSETS = 12
@@ -24,9 +24,11 @@ MAX_COUNTS_OUTSIDE_MU_MAP = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """A mu-map, and for each bed: efficiency x time x attenuation, and the bins that miss it."""
+    """A mu-map, with its typical line integral. For each bed, `factors` is efficiency x time x
+    attenuation, and `tails` marks the bins that miss the body."""
 
     mu: np.ndarray
+    depth: float
     factors: list[np.ndarray]
     tails: list[np.ndarray]
 
@@ -89,13 +91,15 @@ class Estimation:
         return corrected
 
     def body(self, mu: np.ndarray, projectors: Sequence[Projector]) -> Body:
-        body = Body(mu, [], [])
+        depth, factors, tails = 0.0, [], []
         for projector, seconds in zip(projectors, self.seconds, strict=True):
             paths = projector.forward(mu)
-            body.tails.append(find_tails(self.scanner, paths))
-            factors = np.exp(np.subtract(np.float32(np.log(seconds)), paths, out=paths), out=paths)
-            body.factors.append(np.multiply(factors, self.efficiency, out=factors))
-        return body
+            depth = max(depth, typical_path(paths))
+            tails.append(find_tails(self.scanner, paths))
+            # In place, because a clinical sinogram takes hundreds of megabytes.
+            np.exp(np.subtract(np.float32(np.log(seconds)), paths, out=paths), out=paths)
+            factors.append(np.multiply(paths, self.efficiency, out=paths))
+        return Body(mu, depth, factors, tails)
 
     def segmented_body(self, counts: list[Counts]) -> Body:
         """The body in a quick image on `outline_model`'s grid.
@@ -112,13 +116,7 @@ class Estimation:
         for _ in range(MAX_OUTLINE_PASSES):
             attenuated = replace(model, factors=body.factors)
             image = osem(attenuated, self.with_scatter(counts, body), iterations=1, start=image)
-            before, body = body.mu, self.body(mu_of(image), model.projectors)
-            if np.isclose(_depth(before, grid), _depth(body.mu, grid), rtol=0.1, atol=0.03):
+            before, body = body.depth, self.body(mu_of(image), model.projectors)
+            if np.isclose(before, body.depth, rtol=0.1, atol=0.03):
                 break
         return body
-
-
-def _depth(mu: np.ndarray, grid: Grid) -> float:
-    """The attenuation's exponent along x or y through the body's thick parts."""
-    paths = np.concatenate([mu.sum(axis).ravel() * grid.voxel_mm[axis] for axis in (0, 1)])
-    return float(ratio(paths @ paths, paths.sum()))

@@ -5,11 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from lowpet_data.errors import InputError
 from lowpet_data.listmode import ADDRESS_MASK, PROMPT_BIT, TIME_TAG, ListMode, PetlinkScan, Shares
 from lowpet_data.listmode.shares import draw, realization_of
 from lowpet_data.scanners import Scanner
+
+register_jitable(draw)
+register_jitable(realization_of)
 
 NO_BIN = -1  # a tag, or a pair of crystals outside the sinogram
 
@@ -74,9 +78,8 @@ def _crystal_places(scan: ListMode, scanner: Scanner) -> Places:
     line_of[tuple(scanner.line_crystals.reshape(2, -1))] = np.arange(scanner.line_offset_mm.size)
     for pairs in scan.pairs():
         numbers = pairs.crystals[..., : numbering.ndim]
-        if (numbers >= numbering.shape).any() or (found := numbering[tuple(numbers.T)]).min(
-            initial=0
-        ) < 0:
+        found = numbering[tuple(np.minimum(numbers, np.subtract(numbering.shape, 1)).T)]
+        if (numbers >= numbering.shape).any() or (found < 0).any():
             raise InputError(
                 f"{scan.path} has events in crystals that the scanner '{scanner.name}' lacks: "
                 "give its own crystal map as --scanner"
@@ -117,7 +120,7 @@ def _count(places: np.ndarray, counts: np.ndarray, most: int) -> None:
 
 @njit(cache=True, nogil=True)
 def _count_shares(
-    indices: np.ndarray, places: np.ndarray, key: np.uint64, fraction: float, counts: np.ndarray
+    indices: np.ndarray, places: np.ndarray, key: np.ndarray, fraction: float, counts: np.ndarray
 ) -> None:
     for position, place in enumerate(places):
         realization = realization_of(draw(key, indices[position]), fraction)

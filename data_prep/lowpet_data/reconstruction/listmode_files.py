@@ -16,6 +16,7 @@ from lowpet_data.reconstruction.acquisition import ORIENTATIONS, Acquisition, Be
 from lowpet_data.reconstruction.histogram import histogram
 from lowpet_data.scanners import PRESETS, Scanner, find_preset, scanner_from_crystals
 
+SHORTEST_S = 0.001
 MAX_HALF_LIVES = 20  # between beds; after that a millionth of the activity is left
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,10 @@ def read_acquisition(
 def open_beds(paths: Sequence[Path], scanner: Scanner | None) -> tuple[list[ListMode], Scanner]:
     """The beds of one scan, and their scanner: the one given, or else the one that they name."""
     scans = [open_listmode(path) for path in paths]
+    for scan in scans:
+        times_s = scan.acquisition.duration_s, scan.acquisition.injection.half_life_s or 1
+        if min(times_s) < SHORTEST_S:
+            raise InputError(f"{scan.path} gives a duration or half-life below {SHORTEST_S} s")
     first = scans[0]
     for scan in scans[1:]:
         one, other = first.acquisition, scan.acquisition
@@ -58,7 +63,11 @@ def open_beds(paths: Sequence[Path], scanner: Scanner | None) -> tuple[list[List
 
 
 def histogram_beds(
-    scans: Sequence[ListMode], scanner: Scanner, shares: Sequence[Shares] = (), *, weight_kg: float | None = None
+    scans: Sequence[ListMode],
+    scanner: Scanner,
+    shares: Sequence[Shares] = (),
+    *,
+    weight_kg: float | None = None,
 ) -> Acquisition:
     """Scan 0 has all events, and each share's realisations follow. Time 0 is the first bed's."""
     starts_s, orientation = _starts_s(scans), _orientation(scans[0])

@@ -1,35 +1,53 @@
 """From sinograms to corrected images, one for each scan of an acquisition."""
 
+import logging
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from tqdm import tqdm
 
+from lowpet_data.errors import InputError
 from lowpet_data.projection import Grid
 from lowpet_data.reconstruction.acquisition import Acquisition
 from lowpet_data.reconstruction.attenuation import resampled_mu
 from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.bsrem import bsrem
 from lowpet_data.reconstruction.estimation import Estimation
-from lowpet_data.reconstruction.model import SystemModel
+from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem
 from lowpet_data.reconstruction.settings import Corrections, Settings
 from lowpet_data.scanners import Scanner
 from lowpet_data.volume import BQ_PER_ML, Frame, Volume
 
 PROPORTIONAL = "PROPCPS"  # DICOM's word for values proportional to the count rate
+FINEST_VOXEL = 0.1  # of a crystal
+MAX_SENSITIVITY_VOXELS = 2**31
+DEEP_BODY = 1.0  # the attenuation's exponent through about 10 cm of water
+
+logger = logging.getLogger(__name__)
 
 
 def image_grid(scanner: Scanner, positions_mm: list[float], settings: Settings) -> Grid:
     """The grid that `settings` ask for; refuses those that do not suit the scanner."""
-    settings.require_fit(scanner)
-    return Grid.covering(
+    if settings.subsets > scanner.views:
+        raise InputError(
+            f"{settings.subsets} subsets are more than the scanner's {scanner.views} views"
+        )
+    finest_mm = FINEST_VOXEL * min(scanner.crystal_pitch_mm, scanner.ring_pitch_mm)
+    if min(settings.voxel_mm or scanner.voxel_mm) < finest_mm:
+        raise InputError(f"voxels must be {finest_mm:.2g} mm or more, a tenth of a crystal")
+    grid = Grid.covering(
         scanner,
         positions_mm,
         voxel_mm=settings.voxel_mm,
         field_of_view_mm=settings.field_of_view_mm,
     )
+    if settings.subsets * math.prod(grid.shape) > MAX_SENSITIVITY_VOXELS:
+        raise InputError("subsets x voxels is over the limit of 2^31: use fewer of either")
+    return grid
 
 
 def reconstruct_scans(
@@ -52,28 +70,38 @@ def reconstruct_scans(
     mapped = corrections.mu_map and estimation.body(
         resampled_mu(corrections.mu_map, affine, grid.shape), projectors
     )
+    if mapped:
+        mapped.require_activity_inside(estimation.with_randoms(0))
     if corrections.attenuation:
         shared_model = mapped and model_with(mapped.factors)
     else:
         shared_model = model_with(estimation.factors_in_air)
-    algorithm = partial(bsrem, beta=settings.beta, gamma=settings.gamma)
+    solve = _algorithm(settings)
 
     def image_of(scan: int) -> np.ndarray:
         counts, model = estimation.with_randoms(scan), shared_model
-        if mapped and scan == 0:
-            mapped.require_activity_inside(counts)
         if corrections.scatter or not model:
             body = mapped or estimation.segmented_body(counts)
+            if scan == 0 and not model and body.depth > DEEP_BODY:
+                logger.warning(
+                    "this body is taken for plain water, so values near bone and lung can be a "
+                    "quarter off or more: give a mu-map or a CT"
+                )
             counts, model = estimation.with_scatter(counts, body), model or model_with(body.factors)
-        solve = algorithm if settings.algorithm == "bsrem" else osem
-        image = solve(model, counts, iterations=settings.iteration_count)
-        return blurred(image, settings.filter_fwhm_mm, grid, "symmetric")
+        return blurred(solve(model, counts), settings.filter_fwhm_mm, grid, "symmetric")
 
     fractions = tqdm(acquisition.fractions, "reconstructing", leave=False, disable=None)
     return [
         _labelled(Volume(image_of(scan), affine), fraction, acquisition, settings, corrections)
         for scan, fraction in enumerate(fractions)
     ]
+
+
+def _algorithm(settings: Settings) -> Callable[[SystemModel, list[Counts]], np.ndarray]:
+    iterations = settings.iteration_count
+    if settings.algorithm == "osem":
+        return partial(osem, iterations=iterations)
+    return partial(bsrem, iterations=iterations, beta=settings.beta, gamma=settings.gamma)
 
 
 def _labelled(

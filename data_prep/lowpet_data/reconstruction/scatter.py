@@ -17,9 +17,14 @@ PRIOR_COUNTS = 20  # a slice with few counts in its tails follows the whole bed
 MAX_SCATTER_FRACTION = 0.7
 
 
+def typical_path(paths: np.ndarray) -> float:
+    """The mean of a sinogram of paths, weighted by themselves, so that air counts for nothing."""
+    return float(ratio(np.square(paths).sum(), paths.sum()))
+
+
 def find_tails(scanner: Scanner, paths: np.ndarray) -> np.ndarray:
     """The bins well clear of the body, from a sinogram of the paths through it."""
-    crossing = paths > GRAZING * ratio(np.vdot(paths, paths), paths.sum())
+    crossing = paths > GRAZING * typical_path(paths)
     for _ in range(round(MARGIN_FWHM * scanner.fwhm_mm / (scanner.crystal_pitch_mm / 2))):
         crossing[..., 1:] |= crossing[..., :-1]
         crossing[..., :-1] |= crossing[..., 1:]
@@ -31,8 +36,8 @@ def estimate_scatter(
 ) -> np.ndarray:
     """Scatter in `net`, the prompts less the randoms.
 
-    Its shape is a mix of exponential blurs of the body's own projections. The tails give the mix, and
-    then a scale for each slice, which also takes in scatter from outside the field of view.
+    Its shape is a mix of exponential blurs of the body's own projections. The tails give the mix,
+    and then a scale for each slice, which also takes in scatter from outside the field of view.
     """
     radius_mm = scanner.radius_mm
     level = np.round((scanner.plane_z_mm - scanner.ring_z_mm.min()) * 2 / scanner.ring_pitch_mm)
@@ -58,7 +63,7 @@ def estimate_scatter(
         mix = _fit_mix(say * scale @ in_tails, say @ tail_counts).astype(np.float32)
         scale = _by_slice(tail_counts) / _by_slice(np.tensordot(mix, in_tails, 1))
     rate = np.tensordot(mix, shapes, 1) * scale[:, None]
-    most, total = MAX_SCATTER_FRACTION * max(counts.sum(), 0), np.vdot(rate, exposure)
+    most, total = MAX_SCATTER_FRACTION * max(counts.sum(), 0), (rate * exposure).sum()
     if total > most:
         rate *= most / total
     return efficiency * rate.take(slice_of_plane, axis=1)

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from lowpet_data.errors import InputError
-from lowpet_data.scanners import Scanner
 from lowpet_data.volume import Volume
 
 DEFAULT_ITERATIONS = {"osem": 5, "bsrem": 25}
@@ -53,12 +52,6 @@ class Settings:
         for rule, holds in rules.items():
             if not holds:
                 raise InputError(rule)
-
-    def require_fit(self, scanner: Scanner) -> None:
-        if self.subsets > scanner.views:
-            raise InputError(
-                f"{self.subsets} subsets are more than the scanner's {scanner.views} views"
-            )
 
     @property
     def iteration_count(self) -> int:

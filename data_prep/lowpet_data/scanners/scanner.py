@@ -52,6 +52,7 @@ class Scanner:
             <= 2**24,
             "rings along a quarter of its length or more": self.rings > 1
             and self.axial_length_mm <= 4 * self.rings * self.ring_pitch_mm,
+            "some crystals that work": self.live.any(),
             "an odd span": self.span > 0 and self.span % 2 == 1,
             "a field of view inside its ring": 0 < self.field_of_view_mm < 2 * self.radius_mm,
         }
