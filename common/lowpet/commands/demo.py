@@ -1,0 +1,33 @@
+"""`lowpet demo`."""
+
+from pathlib import Path
+from typing import Any
+
+from lowpet_data.errors import InputError
+from lowpet_data.outputs import require_new, staged
+
+
+def demo(
+    out: Path | str, *, minutes: float = 1.0, tracking: bool = True, overwrite: bool = False
+) -> dict[str, Any]:
+    """Run the whole job on simulated mice, in a few minutes. Open OUT/report.html afterwards.
+
+    It simulates list mode, splits and reconstructs it, tunes a Gaussian filter, trains a small
+    U-Net from scratch, and compares them and the shipped anydose on a mouse that none has seen.
+    Each step's files stay in OUT, to try the other commands on.
+
+    --minutes      the time to train the network for
+    --no-tracking  write no MLflow runs
+    """
+    out = Path(out)
+    if not minutes > 0:
+        raise InputError(f"--minutes must be above 0, not {minutes:g}")
+    if out.is_file():
+        raise InputError(f"{out} is a file: OUT is the folder for the demo")
+    require_new(out, overwrite=overwrite)
+
+    from lowpet.study.demonstration import demonstrate
+
+    with staged(out, overwrite=overwrite) as folder:
+        result = demonstrate(folder, minutes=minutes, tracking=tracking)
+    return {"best": result["best"], "methods": result["methods"], "report": out / "report.html"}
