@@ -34,7 +34,12 @@ _FIELDS = {
         "TracerRadionuclide in the sidecar",
         "InjectionStart and ImageDecayCorrectionTime in the sidecar",
     ),
-    "microPET": ("subject_weight", "dose", "isotope_half_life", "injection_time, scan_time"),
+    "microPET": (
+        "subject_weight",
+        "dose",
+        "isotope_half_life",
+        "injection_time and scan_time, like Fri Jun 30 11:53:21 2017",
+    ),
     "Interfile": (
         "patient weight (kg)",
         "tracer activity at time of injection (Bq)",

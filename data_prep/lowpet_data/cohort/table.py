@@ -80,15 +80,19 @@ def _scan(row: int, cells: dict[str, str], folder: Path, faults: Faults) -> Scan
 
 
 def _by_subject(scans: list[Scan]) -> dict[str, list[Scan]]:
-    """A name with no reference of its own joins one that differs from it only in letter case."""
+    """A name with no reference of its own joins one that differs from it only in case or spaces."""
     referenced = {scan.subject for scan in scans if scan.fraction == 1}
-    spelling = {subject.casefold(): subject for subject in sorted(referenced)}
+    spelling = {_loosely(subject): subject for subject in sorted(referenced)}
     groups = defaultdict(list)
     for scan in scans:
         name = scan.subject
-        name = name if name in referenced else spelling.get(name.casefold(), name)
+        name = name if name in referenced else spelling.get(_loosely(name), name)
         groups[name].append(replace(scan, subject=name))
     return groups
+
+
+def _loosely(name: str) -> str:
+    return "".join(name.casefold().split())
 
 
 def _completed(scans: list[Scan]) -> list[Scan]:

@@ -1,6 +1,7 @@
 """Interfile images: version 3.3, and the PET dialects of STIR and Siemens."""
 
 import math
+import re
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
@@ -35,32 +36,22 @@ def data_file(header: Path) -> Path:
     name = Keys.read(header).text("name of data file")
     named, beside = header.parent / name, header.parent / PureWindowsPath(name).name
     # A copied folder must not go on reading the original's voxels.
-    return (
-        beside if beside.is_file() and (Path(name).is_absolute() or not named.is_file()) else named
-    )
+    elsewhere = Path(name).is_absolute() or not named.is_file()
+    return beside if elsewhere and beside.is_file() else named
 
 
 def read(path: Path) -> Volume:
     keys = Keys.read(path)
-    slices = next((key for key in ("matrix size [3]", "number of slices") if key in keys), None)
-    shape = [
-        keys.integer(key)
-        for key in ("matrix size [1]", "matrix size [2]", slices or "total number of images")
-    ]
-    check_size(shape)
-    count = keys.integer("number of time frames", keys.integer("matrix size [4]", 1))
-    count = max(count, keys.integer("total number of images", 0) // shape[2], 1)
-    check_size([*shape, count])
+    *shape, count = _size(keys)
     dtype, spacing_mm = _dtype(keys), _spacing_mm(keys)
     first_mm = [
         keys.number(f"first pixel offset (mm) [{axis}]", centred)
         for axis, centred in enumerate(centred_mm(shape, spacing_mm), 1)
     ]
     modality = keys.text("imaging modality", "").upper()
+    blocks = _blocks(keys, count, math.prod(shape) * dtype.itemsize)
     volume = Volume(
-        read_blocks(
-            data_file(path), shape, dtype, _blocks(keys, count, math.prod(shape) * dtype.itemsize)
-        ),
+        read_blocks(data_file(path), shape, dtype, blocks),
         scanner_affine(_position(keys), spacing_mm, np.array(first_mm)),
         units="" if _units_are_a_factor(keys) else unit_name(keys.text(_UNITS, "")),
         frames=_frames(keys, count),
@@ -75,11 +66,7 @@ def read(path: Path) -> Volume:
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:
     origin = volume.source.header if volume.source else None
-    carried = (
-        {key: origin.text(key) for key in _CARRIED if key in origin}
-        if isinstance(origin, Keys)
-        else {}
-    )
+    carried = {k: origin.text(k) for k in _CARRIED if isinstance(origin, Keys) and k in origin}
     voxels = written_data_file(stand_in)
     offsets = write_blocks(volume, voxels)
     position, delay_s = position_of(volume.affine), volume.injection.delay_s
@@ -128,6 +115,17 @@ def _axis_keys(volume: Volume) -> dict[str, object]:
     return values
 
 
+def _size(keys: Keys) -> tuple[int, int, int, int]:
+    """Version 3.3 counts slices and images, where the PET dialects give each axis."""
+    images = "total number of images"
+    depth = next((key for key in ("matrix size [3]", "number of slices") if key in keys), images)
+    x, y, z = (keys.integer(key) for key in ("matrix size [1]", "matrix size [2]", depth))
+    frames = keys.integer("number of time frames", keys.integer("matrix size [4]", 1))
+    size = x, y, z, max(frames, keys.integer(images, 0) // max(z, 1), 1)
+    check_size(size)
+    return size
+
+
 def _dtype(keys: Keys) -> np.dtype:
     name = " ".join(keys.text("number format").lower().split())
     size = keys.integer("number of bytes per pixel", {"short float": 4, "long float": 8}.get(name))
@@ -145,16 +143,14 @@ def _spacing_mm(keys: Keys) -> list[float]:
         or keys.number(f"scale factor (mm/pixel) [{axis}]", 0)
         for axis in (1, 2, 3)
     )
-    pixels = keys.positive("centre-centre slice separation (pixels)") or keys.positive(
-        "slice thickness (pixels)"
-    )
-    return [x, y, z or (pixels or 1) * (x + y) / 2]
+    thickness = keys.positive("slice thickness (pixels)") or 1
+    pixels = keys.positive("centre-centre slice separation (pixels)") or thickness
+    return [x, y, z or pixels * (x + y) / 2]
 
 
 def _position(keys: Keys) -> str:
-    entry, rotation = (
-        keys.text(f"patient {key}", "").lower() for key in ("orientation", "rotation")
-    )
+    entry = keys.text("patient orientation", "").lower()
+    rotation = keys.text("patient rotation", "").lower()
     if entry.upper().startswith(tuple(_ENTRIES)):
         return entry.upper()
     rotations = {word: code for code, word in _ROTATIONS.items()}
@@ -162,23 +158,20 @@ def _position(keys: Keys) -> str:
 
 
 def _units_are_a_factor(keys: Keys) -> bool:
-    return keys.text(_UNITS, "").lstrip("+.").replace(",", ".").partition(".")[0].isdigit()
+    """STIR and XMedCon give a number where Siemens gives a unit."""
+    return re.fullmatch(r"[-+.,\deE]+", keys.text(_UNITS, "")) is not None
 
 
 def _blocks(keys: Keys, count: int, frame_bytes: int) -> list[Block]:
-    slope = keys.number(
-        "NUD/rescale slope", keys.number(_UNITS) if _units_are_a_factor(keys) else 1
-    )
+    factor = keys.positive(_UNITS) if _units_are_a_factor(keys) else None
+    slope = keys.positive("NUD/rescale slope") or factor or 1.0
     intercept = keys.number("NUD/rescale intercept", 0)
-    offset = keys.integer(
-        "data offset in bytes", keys.integer("data starting block", 0) * _BLOCK_BYTES
-    )
-    blocks = []
+    first_block = keys.integer("data starting block", 0)
+    offset, blocks = keys.integer("data offset in bytes", first_block * _BLOCK_BYTES), []
     for frame in range(1, count + 1):
         offset = keys.integer(f"data offset in bytes [{frame}]", offset)
-        blocks.append(
-            Block(offset, keys.number(f"image scaling factor [{frame}]", slope), intercept)
-        )
+        own_slope = keys.number(f"image scaling factor [{frame}]", slope)
+        blocks.append(Block(offset, own_slope, intercept))
         offset += frame_bytes
     return blocks
 
@@ -187,19 +180,16 @@ def _frames(keys: Keys, count: int) -> tuple[Frame, ...]:
     frames, start_s = [], keys.number(_START, 0)
     for frame in range(1, count + 1):
         start_s = keys.number(f"{_START} [{frame}]", start_s)
-        frames.append(
-            Frame(start_s, keys.number(f"{_DURATION} [{frame}]", keys.number(_DURATION, 0)))
-        )
-        start_s += frames[-1].duration_s
+        duration_s = keys.number(f"{_DURATION} [{frame}]", keys.number(_DURATION, 0))
+        frames.append(Frame(start_s, duration_s))
+        start_s += duration_s
     return tuple(frames) if all(frame.duration_s > 0 for frame in frames) else ()
 
 
 def _injection(keys: Keys) -> Injection:
     injection = read_injection(keys)
-    reference, injected = (
-        read_moment(keys, "%decay correction reference"),
-        read_moment(keys, INJECTED),
-    )
+    reference = read_moment(keys, "%decay correction reference")
+    injected = read_moment(keys, INJECTED)
     if reference and injected:
         return replace(injection, delay_s=(reference - injected).total_seconds())
     if injection.delay_s is None and _INJECTION_TIME in keys:

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-from dateutil.parser import ParserError, parse
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import MICROPET, data_file
@@ -52,11 +51,10 @@ def read(path: Path) -> Volume:
         Block(_pointer(frame), frame.number("scale_factor", 1) * calibration) for frame in frames
     ]
     spacing_mm = _spacing_mm(main)
-    position = dict(enumerate(CTI_POSITIONS, 1)).get(main.integer("subject_orientation", 0), "")
     times = [Frame(f.number("frame_start", 0), f.number("frame_duration", 0)) for f in frames]
     volume = Volume(
         read_blocks(data_file(path, MICROPET), shape, dtype, blocks),
-        scanner_affine(position, spacing_mm, centred_mm(shape, spacing_mm)),
+        scanner_affine(_position(main), spacing_mm, centred_mm(shape, spacing_mm)),
         units=_UNITS.get(main.integer("calibration_units", 0), ""),
         frames=tuple(times) if all(time.duration_s > 0 for time in times) else (),
         injection=_injection(main),
@@ -70,7 +68,8 @@ def read(path: Path) -> Volume:
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:
     origin = volume.source.header if volume.source else None
-    carried = origin if isinstance(origin, _Header) else None
+    same_frames = isinstance(origin, _Header) and len(origin.frames) == volume.frame_count
+    carried = origin if same_frames else None
     voxels = written_data_file(stand_in)
     offsets = write_blocks(volume, voxels)
     noted = ["affine", "shape", "history", "modality"]
@@ -80,7 +79,7 @@ def write(volume: Volume, stand_in: Path, destination: Path) -> None:
     # XMedCon knows the format by this second line.
     lines = ["#", " ".join(f"# Header file for data file {voxels.name}".splitlines())]
     lines += [f"# {key} := {value}" for key, value in note_comments(volume, *noted).items()]
-    lines += _block(main, _layout(volume, voxels.name) | _exam(volume, main))
+    lines += _block(main, _layout(volume, voxels.name, main) | _exam(volume, main))
     for index, offset in enumerate(offsets):
         time = volume.frames[index] if volume.frames else Frame(0, 0)
         values = {
@@ -92,8 +91,7 @@ def write(volume: Volume, stand_in: Path, destination: Path) -> None:
             "minimum": np.fmin.reduce(volume.frame(index), axis=None),
             "maximum": np.fmax.reduce(volume.frame(index), axis=None),
         }
-        same_frames = carried and len(carried.frames) == len(offsets)
-        lines += _block(carried.frames[index] if carried and same_frames else None, values)
+        lines += _block(carried.frames[index] if carried else None, values)
     stand_in.write_text("\n".join(lines) + "\n", "utf-8", "surrogateescape")
 
 
@@ -108,7 +106,11 @@ def _keys(path: Path, block: str) -> Keys:
 def _pointer(frame: Keys) -> int:
     """Two signed 32-bit halves, of which old headers have only the low one."""
     *high, low = map(int, frame.text("data_file_pointer").split())
-    return (high[0] << 32) + low % 2**32 if high else low % 2**32 if low < 0 else low
+    return (sum(high) << 32) + (low + 2**32 if low < 0 else low)
+
+
+def _position(main: Keys) -> str:
+    return dict(enumerate(CTI_POSITIONS, 1)).get(main.integer("subject_orientation", 0), "HFS")
 
 
 def _spacing_mm(main: Keys) -> list[float]:
@@ -120,13 +122,10 @@ def _spacing_mm(main: Keys) -> list[float]:
 
 
 def _moment(main: Keys, key: str) -> datetime | None:
-    text = main.text(key, "")
-    if not re.search(r"[A-Za-z]{3}.*\d:\d|^\d{4}-\d\d-\d\d", text):
-        return None
     try:
-        moment = parse(text, default=datetime(1970, 1, 1), ignoretz=True)
-    except (ParserError, OverflowError):
-        raise InputError(f"write its {key} like Fri Jun 30 11:53:21 2017, not {text!r}") from None
+        moment = datetime.strptime(main.text(key, ""), "%a %b %d %H:%M:%S %Y")
+    except ValueError:
+        return None
     # The scanner writes the epoch, in its own time zone, for a time that nobody entered.
     return moment if moment.year > 1970 else None
 
@@ -146,9 +145,9 @@ def _injection(main: Keys) -> Injection:
     )
 
 
-def _layout(volume: Volume, data_name: str) -> dict[str, object]:
+def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, object]:
     position = position_of(volume.affine)
-    return {
+    values: dict[str, object] = {
         "version": "001.910",
         "modality": {name: code for code, name in _MODALITIES.items()}.get(volume.modality, 0),
         "file_name": data_name,
@@ -169,6 +168,12 @@ def _layout(volume: Volume, data_name: str) -> dict[str, object]:
         "isotope_branching_fraction": 1,
         "decay_correction_applied": int(not volume.calibration.decay),
     }
+    if carried is None:
+        return values
+    # The source knows better whether its frames are gates or beds, and if its position was given.
+    kept = ["version", "acquisition_mode", "time_frames"]
+    kept += ["subject_orientation"] if _position(carried) == position else []
+    return {key: value for key, value in values.items() if not (key in kept and key in carried)}
 
 
 def _exam(volume: Volume, carried: Keys | None) -> dict[str, object]:

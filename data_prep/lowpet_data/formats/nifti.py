@@ -1,5 +1,8 @@
 """NIfTI-1 and -2, read and written, and Analyze, read."""
 
+import gzip
+import io
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -59,9 +62,18 @@ def write(volume: Volume, stand_in: Path, destination: Path) -> None:
     note = make_note(volume, "units", "modality", "history", "frames", "injection", "calibration")
     header.extensions[:] = [extension for extension in header.extensions if not _is_note(extension)]
     header.extensions.append(nib.nifti1.Nifti1Extension("comment", _NOTE_PREFIX + note.encode()))
-    with nib.openers.Opener(str(stand_in), "wb") as file:
-        image.to_stream(file.fobj)
+    with _open_for_writing(stand_in) as file:
+        image.to_stream(file)
     bids.write_sidecar(volume, carried.sidecar if carried else {}, stand_in, destination)
+
+
+def _open_for_writing(path: Path) -> io.IOBase:
+    if path.suffix.lower() != ".gz":
+        return path.open("wb")
+    file = gzip.GzipFile(path, "wb", mtime=0)
+    # Noise has no repeats but runs of zeros: looking only for runs is twice as fast, and as small.
+    file.compress = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+    return file
 
 
 def _read_analyze(path: Path) -> Volume:

@@ -65,7 +65,7 @@ INTERFILE = """!INTERFILE :=
 scaling factor (mm/pixel) [1] := 2.5
 scaling factor (mm/pixel) [2] := 2.5
 slice thickness (pixels) := 1.2
-quantification units := +2.5e-01
+quantification units := 25e-2
 !END OF INTERFILE :=
 """
 SIEMENS = """%patient orientation:=FFS

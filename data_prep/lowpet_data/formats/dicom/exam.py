@@ -100,10 +100,8 @@ def _table(stack: Stack, value: Callable[[Slice], float]) -> np.ndarray:
 
 
 def _isotope(code: Dataset) -> str:
-    coded = (
-        name for name, (value, _) in RADIONUCLIDE_CODES.items() if value == code.get("CodeValue")
-    )
-    return isotope_name(text(code, "CodeMeaning")) or next(coded, "")
+    coded = {value: name for name, (value, _) in RADIONUCLIDE_CODES.items()}
+    return isotope_name(text(code, "CodeMeaning")) or coded.get(text(code, "CodeValue"), "")
 
 
 def _started(header: Dataset, stack: Stack, half_life_s: float | None) -> datetime | None:
@@ -127,15 +125,10 @@ def _started(header: Dataset, stack: Stack, half_life_s: float | None) -> dateti
         return series
     if first.reference_ms <= 0:
         return earliest
-    # FrameReferenceTime runs to the frame's mean count rate or, for GE, to its start.
-    within_s = (
-        0.0 if text(header, "Manufacturer").upper().startswith("GE") else first.duration_ms / 1000
-    )
-    mean_s = (
-        half_life_s * math.log2(decay_factor(half_life_s, 0, within_s))
-        if half_life_s
-        else within_s / 2
-    )
+    # FrameReferenceTime runs from that moment to the frame's mean count rate.
+    mean_s = first.duration_ms / 2000
+    if half_life_s:
+        mean_s = half_life_s * math.log2(decay_factor(half_life_s, 0, 2 * mean_s))
     return earliest + timedelta(seconds=mean_s - first.reference_ms / 1000)
 
 
@@ -158,12 +151,9 @@ def _delay_s(drug: Dataset, started: datetime, half_life_s: float | None) -> flo
     injected = moment(stamp) or moment(stamp + text(drug, "RadiopharmaceuticalStartTime"))
     if injected:
         delay_s = (started - injected).total_seconds()
-        # An impossible date was shifted by an anonymiser; only a short life then fixes the day.
-        if (
-            not half_life_s
-            or half_life_s > _SHORT_LIFE_S
-            or is_possible_delay(delay_s, half_life_s)
-        ):
+        # An anonymiser may have shifted one date. Only a short life then fixes the day.
+        life_s = half_life_s or math.inf
+        if life_s > _SHORT_LIFE_S or is_possible_delay(delay_s, life_s):
             return delay_s
     if time is None:
         return None

@@ -8,7 +8,7 @@ import struct
 from pathlib import Path
 
 from pydicom import Dataset, FileMetaDataset, uid
-from pydicom.dataelem import RawDataElement
+from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.tag import BaseTag
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
@@ -33,8 +33,8 @@ def skim_header(file: Path) -> Dataset | None:
 
 
 def _skim(start: bytes) -> Dataset | None:
-    meta: dict[BaseTag, RawDataElement] = {}
-    elements: dict[BaseTag, RawDataElement] = {}
+    meta: dict[BaseTag, DataElement | RawDataElement] = {}
+    elements: dict[BaseTag, DataElement | RawDataElement] = {}
     at, depth, implicit_body, tag = _FIRST_ELEMENT, 0, False, 0
     while tag != _PIXEL_DATA or depth:
         group, number, length = _TAG_AND_LENGTH.unpack_from(start, at)
@@ -60,6 +60,6 @@ def _skim(start: bytes) -> Dataset | None:
             if tag == _TRANSFER_SYNTAX:
                 implicit_body = _IMPLICIT[value.rstrip(b"\0")]
         at += length
-    header = Dataset(elements)  # type: ignore[arg-type]
+    header = Dataset(elements)
     header.file_meta = FileMetaDataset(meta)
     return header

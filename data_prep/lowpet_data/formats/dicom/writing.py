@@ -162,13 +162,13 @@ def _slopes(volume: Volume) -> tuple[np.ndarray, np.dtype]:
 def _derived(header: Dataset, volume: Volume, dtype: np.dtype, note: str) -> Dataset:
     steps = "; ".join(volume.history or ["converted"]).encode("ascii", "replace").decode()
     steps = " ".join(steps.replace("\\", "/").split())
+    steps = steps if "lowpet" in steps else f"lowpet: {steps}"
     header.SeriesInstanceUID, header.SOPInstanceUID = generate_uid(None), generate_uid(None)
     header.SeriesNumber = int(tags.number(header, "SeriesNumber")) % 10**9 + _SERIES_NUMBER_STEP
-    header.SeriesDescription = f"{str(header.get('SeriesDescription') or '')[:32]} lowpet {steps}"[
-        :64
-    ].strip()
+    described = str(header.get("SeriesDescription") or "")[:32]
+    header.SeriesDescription = f"{described} {steps}"[:64].strip()
     header.ImageType = ["DERIVED", "PRIMARY"]
-    header.DerivationDescription = f"lowpet: {steps}"[:1024]
+    header.DerivationDescription = steps[:1024]
     header.InstanceCreationDate, header.InstanceCreationTime = date_and_time(datetime.now())
     header.Columns, header.Rows = volume.data.shape[:2]
     header.SamplesPerPixel, header.PhotometricInterpretation = 1, "MONOCHROME2"
