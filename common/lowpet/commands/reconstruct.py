@@ -46,7 +46,8 @@ def reconstruct(
 
     --scanner           xtrim, inveon, mmr, discovery-mi, clinical, a JSON file or a crystal map;
                         by default the one that the header names
-    --mu-map            an image in 1/cm, 1/mm or HU; without it, the body is taken for water
+    --mu-map            an image in 1/cm, 1/mm or HU; without it, the body is taken for water,
+                        which gives Bq/mL for small animals only
     --normalization     crystal efficiencies (.npy), or list mode of a uniform cylinder
     --calibration       the factor from the uncalibrated image's values to Bq/mL
     --cylinder-bq-ml    that cylinder's concentration at the start of its scan; calibrates

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,16 +15,17 @@ from lowpet_data.reconstruction.attenuation import resampled_mu
 from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.bsrem import bsrem
 from lowpet_data.reconstruction.estimation import Estimation
+from lowpet_data.reconstruction.labels import labelled
 from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem
 from lowpet_data.reconstruction.settings import Corrections, Settings
 from lowpet_data.scanners import Scanner
-from lowpet_data.volume import BQ_PER_ML, Frame, Volume
+from lowpet_data.volume import Volume
 
-PROPORTIONAL = "PROPCPS"  # DICOM's word for values proportional to the count rate
 FINEST_VOXEL = 0.1  # of a crystal
 MAX_SENSITIVITY_VOXELS = 2**31
-DEEP_BODY = 1.0  # the attenuation's exponent through about 10 cm of water
+# The attenuation's exponent in a body 85 mm across. Beyond it, bone, lung and cold skin matter.
+DEEP_BODY = 0.7
 
 logger = logging.getLogger(__name__)
 
@@ -78,22 +78,26 @@ def reconstruct_scans(
         shared_model = model_with(estimation.factors_in_air)
     solve = _algorithm(settings)
 
-    def image_of(scan: int) -> np.ndarray:
-        counts, model = estimation.with_randoms(scan), shared_model
+    def image_of(scan: int) -> tuple[np.ndarray, bool]:
+        """And whether its attenuation is rough."""
+        counts, model, rough = estimation.with_randoms(scan), shared_model, False
         if corrections.scatter or not model:
             body = mapped or estimation.segmented_body(counts)
-            if scan == 0 and not model and body.depth > DEEP_BODY:
-                logger.warning(
-                    "this body is taken for plain water, so values near bone and lung can be a "
-                    "quarter off or more: give a mu-map or a CT"
-                )
+            rough = not model and body.depth > DEEP_BODY
             counts, model = estimation.with_scatter(counts, body), model or model_with(body.factors)
-        return blurred(solve(model, counts), settings.filter_fwhm_mm, grid, "symmetric")
+        return blurred(solve(model, counts), settings.filter_fwhm_mm, grid, "symmetric"), rough
 
-    fractions = tqdm(acquisition.fractions, "reconstructing", leave=False, disable=None)
+    scans = tqdm(range(len(acquisition.fractions)), "reconstructing", leave=False, disable=None)
+    images, rough = zip(*map(image_of, scans), strict=True)
+    if rough[0]:
+        logger.warning(
+            "this body is too large to be taken for plain water, so its image is not quantitative: "
+            "give a mu-map or a CT"
+        )
+    facts = acquisition, settings, corrections
     return [
-        _labelled(Volume(image_of(scan), affine), fraction, acquisition, settings, corrections)
-        for scan, fraction in enumerate(fractions)
+        labelled(Volume(image, affine), fraction, *facts, rough_attenuation=rough[0])
+        for image, fraction in zip(images, acquisition.fractions, strict=True)
     ]
 
 
@@ -102,37 +106,3 @@ def _algorithm(settings: Settings) -> Callable[[SystemModel, list[Counts]], np.n
     if settings.algorithm == "osem":
         return partial(osem, iterations=iterations)
     return partial(bsrem, iterations=iterations, beta=settings.beta, gamma=settings.gamma)
-
-
-def _labelled(
-    volume: Volume,
-    fraction: float,
-    acquisition: Acquisition,
-    settings: Settings,
-    corrections: Corrections,
-) -> Volume:
-    beds, injection = acquisition.beds, acquisition.injection
-    source = "segmentation" if corrections.mu_map is None else "mu-map"
-    applied = {
-        "decay": corrections.decay and injection.half_life_s is not None,
-        "normalisation": corrections.efficiencies is not None,
-        "randoms": corrections.randoms and any(bed.delayeds is not None for bed in beds),
-        f"attenuation ({source})": corrections.attenuation,
-        "scatter": corrections.scatter,
-        "calibration": corrections.calibration is not None,
-    }
-    history = [
-        f"reconstructed by {settings}",
-        "corrected for " + (", ".join(name for name in applied if applied[name]) or "nothing"),
-    ]
-    if fraction != 1:
-        history.append(f"scaled to the full dose from a fraction of {fraction:g}")
-    return replace(
-        volume,
-        data=volume.data * np.float32((corrections.calibration or 1) / fraction),
-        units=BQ_PER_ML if corrections.calibration and corrections.attenuation else PROPORTIONAL,
-        frames=(Frame(0.0, max(bed.start_s + bed.duration_s for bed in beds)),),
-        # Voxels that are not corrected for decay refer to no one time.
-        injection=injection if applied["decay"] else replace(injection, delay_s=None),
-        history=tuple(history),
-    )
