@@ -85,7 +85,9 @@ class Keys:
         """Write this header with new values. Every other line stays as it was."""
         changed = {_plain(key): value for key, value in changes.items()}
         newline = "\r\n" if self.lines[0].endswith("\r\n") else "\n"
-        lines, ending, seen = [], [], set()
+        lines: list[str] = []
+        ending: list[str] = []
+        seen = set()
         for line in self.lines:
             key = line.partition(":=")[0]
             seen.add(_plain(key))

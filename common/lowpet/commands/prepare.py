@@ -18,11 +18,11 @@ def prepare(
     algorithm: Literal["osem", "bsrem"] = "osem",
     iterations: int | None = None,
     subsets: int = 8,
-    voxel_mm: Sequence[float] | None = None,
+    voxel_mm: Sequence[float] = (),
     field_of_view_mm: float | None = None,
     psf_fwhm_mm: float = 0.0,
     filter_fwhm_mm: float = 0.0,
-    beta: float = 0.02,
+    beta: float = 0.05,
     attenuation: bool = True,
     scatter: bool = True,
     scheduler: str | None = None,
@@ -39,6 +39,7 @@ def prepare(
     --realizations  how many of each; by default as many as are disjoint, up to five
     --seed          picks the same events as in lowpet decimate
     --scanner       a preset, JSON file or crystal map, for subjects that name none
+    --voxel-mm      three sizes, for x, y and z
     --scheduler     a Dask scheduler's address: its workers take a subject each
     --overwrite     redo every subject
 
@@ -48,6 +49,8 @@ def prepare(
     if not raw.is_dir():
         cause = "is a file: give the folder that holds it" if raw.exists() else "does not exist"
         raise InputError(f"{raw} {cause}")
+    if len(voxel_mm) not in (0, 3):
+        raise InputError("--voxel-mm takes three sizes, for x, y and z")
     # The full dose is always made.
     lower = sorted(set(fractions) - {1}, reverse=True)
     if not lower:
@@ -61,7 +64,7 @@ def prepare(
         algorithm=algorithm,
         iterations=iterations,
         subsets=subsets,
-        voxel_mm=voxel_mm and tuple(voxel_mm),
+        voxel_mm=(voxel_mm[0], voxel_mm[1], voxel_mm[2]) if voxel_mm else None,
         field_of_view_mm=field_of_view_mm,
         psf_fwhm_mm=psf_fwhm_mm,
         filter_fwhm_mm=filter_fwhm_mm,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lowpet_data.errors import InputError
-from lowpet_data.listmode import petsird_scan, safir
+from lowpet_data.listmode import petsird_file, safir
 from lowpet_data.listmode.petlink import PetlinkScan, find_petlink, read_petlink_keys
 from lowpet_data.listmode.petsird_scan import PetsirdScan
 from lowpet_data.listmode.safir import SafirScan
@@ -65,4 +65,4 @@ def _by_signature(path: Path) -> type[SafirScan] | type[PetsirdScan] | None:
         start = file.read(32)
     if start.startswith(safir.SIGNATURES):
         return SafirScan
-    return PetsirdScan if start.startswith(petsird_scan.SIGNATURE) else None
+    return PetsirdScan if start.startswith(petsird_file.SIGNATURE) else None

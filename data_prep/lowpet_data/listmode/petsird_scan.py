@@ -1,9 +1,8 @@
-"""PETSIRD, the vendor-neutral standard, through its own library."""
+"""PETSIRD, the vendor-neutral standard."""
 
 import copy
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,14 +10,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from lowpet_data.errors import InputError, import_extra
+from lowpet_data.errors import InputError
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
 from lowpet_data.listmode.acquisition import Acquisition, CrystalPairs
+from lowpet_data.listmode.petsird_file import PetsirdFile, petsird_writers
 from lowpet_data.listmode.shares import Shares, Split, Windows
 from lowpet_data.volume import Injection
 
-SIGNATURE = b"yardl"
-_FRACTION_NOTE = re.compile(r"; lowpet kept (\d[\d.e-]*) of the events$")
+_FRACTION_NOTE = re.compile(r"; lowpet kept (0\.\d*[1-9]|[1-9](?:\.\d+)?e-\d\d) of the events$")
 # Each kind of event, and how deep its lists are nested: one level per module type.
 _DEPTHS = {"prompt": 2, "delayed": 2, "single": 1, "triple": 3, "quadruple": 4}
 _COINCIDENCES = ("prompt", "delayed")
@@ -27,8 +26,7 @@ _COINCIDENCES = ("prompt", "delayed")
 @dataclass(frozen=True, eq=False)
 class PetsirdScan:
     format: ClassVar[str] = "PETSIRD"
-    path: Path
-    header: Any
+    file: PetsirdFile
     counts: dict[str, int]
     origin_ms: int
     acquisition: Acquisition
@@ -38,9 +36,8 @@ class PetsirdScan:
         """Only its blocks tell a file's duration, so this reads it through."""
         counts = {"prompts": 0, "delayeds": 0, "time_blocks": 0}
         start_ms, stop_ms = 1 << 32, 0
-        items = _read(path)
-        header = next(items)
-        for block in items:
+        file = PetsirdFile.open(path)
+        for block in file.blocks():
             counts["time_blocks"] += 1
             if block.tag == "EventTimeBlock":
                 start_ms = min(start_ms, block.value.time_interval.start)
@@ -49,8 +46,12 @@ class PetsirdScan:
                     counts[kind + "s"] += len(events)
         if stop_ms <= start_ms:
             raise InputError(f"{path} holds no block of events that lasts any time")
-        acquisition = _acquisition(header).window(start_ms / 1000, (stop_ms - start_ms) / 1000)
-        return cls(path, header, counts, start_ms, acquisition)
+        acquisition = _acquisition(file.header).window(start_ms / 1000, (stop_ms - start_ms) / 1000)
+        return cls(file, counts, start_ms, acquisition)
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -67,7 +68,7 @@ class PetsirdScan:
         """Crystals are rows of `crystal_positions_mm`. Energy and time of flight are dropped."""
         sizes = np.array([len(centres) for centres in self._centres_by_type()])
         starts = np.cumsum(sizes) - sizes
-        edges = self.header.scanner.event_energy_bin_edges
+        edges = self.file.header.scanner.event_energy_bin_edges
         energies = np.array([max(1, len(bins.edges) - 1) for bins in edges])
         for _, lists in self._indexed_blocks():
             for kind, types, events, indices in lists:
@@ -85,15 +86,8 @@ class PetsirdScan:
                     yield CrystalPairs(indices, np.full(len(events), kind == "delayed"), rows)
 
     def write_split(self, split: Split, outputs: Sequence[Sequence[Path]]) -> list[int]:
-        library = import_extra("petsird", "petsird")
         coincidences = [0] * len(outputs)
-        with ExitStack() as stack:
-            writers = []
-            for (path,) in outputs:
-                file = stack.enter_context(path.open("wb"))
-                writers.append(library.BinaryPETSIRDWriter(file))
-                writers[-1].write_header(self._header_after(split))
-                writers[-1].write_time_blocks([])
+        with petsird_writers([path for (path,) in outputs], self._header_after(split)) as writers:
             for block, lists in self._indexed_blocks():
                 parts = (
                     _dealt(lists, split) if isinstance(split, Shares) else self._cut(block, split)
@@ -103,8 +97,6 @@ class PetsirdScan:
                     coincidences[realization] += sum(
                         len(events) for kind, _, events, _ in lists if kind in _COINCIDENCES
                     )
-            for writer in writers:
-                writer.close()
         return coincidences
 
     def _cut(self, block: Any, windows: Windows) -> Sequence[int]:
@@ -117,8 +109,8 @@ class PetsirdScan:
     def _header_after(self, split: Split) -> Any:
         """A random share is a less sensitive scanner, so Bq/mL and SUV stay right anywhere."""
         if isinstance(split, Windows):
-            return self.header
-        header = copy.copy(self.header)
+            return self.file.header
+        header = copy.copy(self.file.header)
         header.scanner = copy.copy(header.scanner)
         efficiencies = copy.copy(header.scanner.detection_efficiencies)
         efficiencies.calibration_factor *= split.fraction
@@ -132,19 +124,17 @@ class PetsirdScan:
     def _indexed_blocks(self) -> Iterator[tuple[Any, list[tuple[str, list[int], list, Any]]]]:
         """Each block, and its lists of events with their indices in the file."""
         first = 0
-        with closing(_read(self.path)) as items:
-            next(items)
-            for block in items:
-                lists = []
-                if block.tag == "EventTimeBlock":
-                    for kind, types, events in _event_lists(block.value, _DEPTHS):
-                        lists.append((kind, types, events, np.arange(first, first + len(events))))
-                        first += len(events)
-                yield block, lists
+        for block in self.file.blocks():
+            lists = []
+            if block.tag == "EventTimeBlock":
+                for kind, types, events in _event_lists(block.value, _DEPTHS):
+                    lists.append((kind, types, events, np.arange(first, first + len(events))))
+                    first += len(events)
+            yield block, lists
 
     def _centres_by_type(self) -> list[np.ndarray]:
         centres = []
-        for modules in self.header.scanner.scanner_geometry.replicated_modules:
+        for modules in self.file.header.scanner.scanner_geometry.replicated_modules:
             elements = modules.object.detecting_elements
             points = np.mean([corner.c for corner in elements.object.shape.corners], axis=0)[None]
             for transforms in (elements.transforms, modules.transforms):
@@ -153,21 +143,6 @@ class PetsirdScan:
                 points = moved.reshape(-1, 3)
             centres.append(points.astype(float))
         return centres
-
-
-def _read(path: Path) -> Any:
-    """Yield the header, then the time blocks."""
-    library = import_extra("petsird", "petsird")
-    with path.open("rb") as file:
-        try:
-            reader = library.BinaryPETSIRDReader(file)
-            yield reader.read_header()
-            yield from reader.read_time_blocks()
-        except Exception as error:  # the library has no exception of its own
-            raise InputError(
-                f"{path} is cut off, damaged or not from this version of petsird ({error}): "
-                "copy it again, or convert it with the current library"
-            ) from error
 
 
 def _event_lists(block: Any, kinds: Iterable[str]) -> Iterator[tuple[str, list[int], list]]:

@@ -1,5 +1,6 @@
 """A stream of fixed-size records in which the top bit marks a tag: PETLINK and SAFIR."""
 
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -32,8 +33,8 @@ class RecordLayout:
     time_mask: int
     prompts: range
 
-    def is_tag(self, records: np.ndarray) -> np.ndarray:
-        return records >= 1 << (8 * self.dtype.itemsize - 1)
+    def is_tag(self, records: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return np.greater_equal(records, 1 << (8 * self.dtype.itemsize - 1), out=out)
 
     def times(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the time tags are, and their times in ms."""
@@ -97,7 +98,7 @@ class RecordStream:
         pieces = self._dealt(split) if isinstance(split, Shares) else self._cut(split, origin_ms)
         for realization, records, count in pieces:
             files[realization].write(records.data)
-            events[realization] += int(count)
+            events[realization] += count
         return events
 
     def _watched_chunks(self) -> Iterator[np.ndarray]:
@@ -115,17 +116,24 @@ class RecordStream:
         """
         hands = np.empty((_CHUNKS_AT_ONCE, shares.realizations, BLOCK), self.layout.dtype)
 
+        # Fresh arrays for each chunk would cost a quarter of the time in page faults.
+        scratch = threading.local()
+
+        def allocate() -> None:
+            scratch.owners, scratch.flags = np.empty(BLOCK, np.uint32), np.empty((2, BLOCK), bool)
+
         def deal(block: int, records: np.ndarray) -> list[Piece]:
-            owners, tags = shares.assign_block(block)[: len(records)], self.layout.is_tag(records)
-            tag_count, pieces = int(np.count_nonzero(tags)), []
+            owners = shares.assign_block(block, scratch.owners[: len(records)])
+            tags, wanted = scratch.flags[:, : len(records)]
+            tag_count, pieces = np.count_nonzero(self.layout.is_tag(records, tags)), []
             for realization, hand in enumerate(hands[block % _CHUNKS_AT_ONCE]):
-                kept = np.flatnonzero((owners == realization) | tags)
-                piece = records.take(kept, out=hand[: len(kept)], mode="wrap")  # "raise" copies
-                pieces.append((realization, piece, len(kept) - tag_count))
+                np.equal(owners, realization, out=wanted)
+                piece = _compressed(records, np.logical_or(wanted, tags, out=wanted), hand)
+                pieces.append((realization, piece, len(piece) - int(tag_count)))
             return pieces
 
         dealing: deque[Future[list[Piece]]] = deque()
-        with ThreadPoolExecutor(_DEALERS) as pool:
+        with ThreadPoolExecutor(_DEALERS, initializer=allocate) as pool:
             for block, records in enumerate(self._watched_chunks()):
                 dealing.append(pool.submit(deal, block, records))
                 if len(dealing) == _CHUNKS_AT_ONCE:
@@ -147,7 +155,16 @@ class RecordStream:
             pieces = np.split(records, positions[runs[1:] - 1])
             for owner, piece in zip(owners[runs].tolist(), pieces, strict=True):
                 if owner < windows.realizations:
-                    yield owner, piece, len(piece) - np.count_nonzero(self.layout.is_tag(piece))
+                    yield (
+                        owner,
+                        piece,
+                        len(piece) - int(np.count_nonzero(self.layout.is_tag(piece))),
+                    )
+
+
+def _compressed(records: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> np.ndarray:
+    (kept,) = wanted.nonzero()
+    return records.take(kept, out=out[: len(kept)], mode="wrap")  # "raise" would copy twice
 
 
 def _within(records: np.ndarray, values: range) -> np.ndarray:

@@ -26,8 +26,12 @@ def draw(key: np.ndarray, index: Any) -> Any:
 
 
 def realization_of(drawn: Any, fraction: float) -> Any:
-    """Counted from 0. An event whose number is past the last realisation's is in none."""
-    return drawn // min(math.ceil(fraction * 2**32), 0xFFFFFFFF)
+    """Counted from 0. An event whose number is past the last realisation's is in none.
+
+    An array is changed in place.
+    """
+    drawn //= min(math.ceil(fraction * 2**32), 0xFFFFFFFF)
+    return drawn
 
 
 def usual_realizations(fraction: float, available: float = 1.0) -> int:
@@ -63,9 +67,10 @@ class Shares:
         """`realization_of` for the records at these indices."""
         return realization_of(draw(self.key, indices), self.fraction)
 
-    def assign_block(self, block: int) -> np.ndarray:
-        """The same for the `BLOCK` records from `block` x `BLOCK` on, without the look-ups."""
-        return realization_of(self.key[0] + self.key[1][block % BLOCK], self.fraction)
+    def assign_block(self, block: int, out: np.ndarray) -> np.ndarray:
+        """The same for the records from `block` x `BLOCK` on, in place and without look-ups."""
+        np.add(self.key[0, : len(out)], self.key[1, block % BLOCK], out=out)
+        return realization_of(out, self.fraction)
 
 
 @dataclass(frozen=True)

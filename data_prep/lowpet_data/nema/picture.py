@@ -49,9 +49,9 @@ def _circle(panel: Axes, region: Region) -> None:
     x, y, _ = region.centre_mm
     panel.add_patch(Circle((x, y), region.diameter_mm / 2, fill=False, ec=_colour(region)))
     if region.name != "background":
-        label = {"color": _colour(region), "ha": "center", "va": "bottom", "fontsize": 9}
         backing = {"facecolor": "white", "alpha": 0.8, "edgecolor": "none", "pad": 0.5}
-        panel.text(x, y + 0.55 * region.diameter_mm, region.name, bbox=backing, **label)
+        top = y + 0.55 * region.diameter_mm
+        panel.text(x, top, region.name, bbox=backing, c=_colour(region), ha="center", va="bottom")
 
 
 def _colour(region: Region) -> str:

@@ -6,6 +6,8 @@ from lowpet_data.body import tissue_level
 
 # Reconstruction correlates neighbouring voxels, so the noise is read between next neighbours.
 _LAG = 2
+# Of the tissue level. Lower down lies the body's outline, whose curvature would pass for noise.
+_WELL_INSIDE = 0.7
 _MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745
 _LEAST_RELATIVE_NOISE = 1e-4
 
@@ -39,6 +41,6 @@ def _variance_of_root(image: np.ndarray) -> float:
         differences, sums = differences[far] - differences[near], sums[far] + sums[near]
         terms *= 2
     level = tissue_level(image)
-    in_body = sums >= min(terms * np.sqrt(0.2 * level), sums.max())
+    in_body = sums >= min(terms * np.sqrt(_WELL_INSIDE * level), sums.max())
     deviation = float(np.median(np.abs(differences[in_body]))) / _MEDIAN_OF_ABSOLUTE_NORMAL
     return max(deviation**2 / terms, _LEAST_RELATIVE_NOISE**2 * level)

@@ -28,10 +28,16 @@ class PatchIndex:
     @classmethod
     def build(cls, scans: Sequence[Scan], *, size: int = PATCH_SIZE) -> Self:
         """One image is in memory at a time."""
-        patches, ratios = {}, []
+        patches = {}
+        ratios: list[float] = []
         for scan in sorted(scans, key=lambda scan: not scan.counts):  # known counts first
-            image = read_volume(scan.image).data
-            mask = read_volume(scan.mask).data > 0 if scan.mask else body_mask(image)
+            volume = read_volume(scan.image)
+            image = volume.data
+            mask = (
+                read_volume(scan.mask).on_grid_of(volume).data > 0
+                if scan.mask
+                else body_mask(image)
+            )
             scale = counts_per_unit(image, scan.counts, estimate_factor=_typical(ratios))
             if scan.counts and scale:
                 ratios.append(scale / counts_per_unit(image))
