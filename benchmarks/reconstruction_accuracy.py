@@ -58,7 +58,8 @@ def main() -> None:
                 clean = middle(
                     reconstruct_scans(expected.acquisition, Settings(), corrections)[0], *region
                 )
-                flatness = f"{clean.min() / clean.mean() - 1:+.1%} to {clean.max() / clean.mean() - 1:+.1%}"
+                deviations = clean / clean.mean() - 1
+                flatness = f"{deviations.min():+.1%} to {deviations.max():+.1%}"
             else:
                 ratios = [total_ratio(each, phantom) for each in volumes]
             print(f"{name:16}{source:14}{ratios[0] - 1:+8.1%}{ratios[1] - 1:+8.1%}   {flatness}")

@@ -27,8 +27,9 @@ def _row_operation(width: int, *, gather: bool) -> Any:
 
     Gather: one[at] = sum(weight * many[index]). Scatter: many[index] += weight * one[at].
     """
-    vector = ir.VectorType(ir.FloatType(), width)
-    spread = ir.Constant(ir.VectorType(ir.IntType(32), width), None)
+    # Several vectors, because LLVM breaks one of 48 floats into scalars between the loop's turns.
+    vector = ir.VectorType(ir.FloatType(), LANES)
+    spread = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         one, many, indices, weights = (
@@ -37,23 +38,28 @@ def _row_operation(width: int, *, gather: bool) -> Any:
         )
         at, column, stride, start, stop = values[4:]
 
-        def vector_at(data: Any, offset: Any) -> Any:
-            return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+        def vectors_at(data: Any, offset: Any) -> list[Any]:
+            first = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+            return [builder.gep(first, [offset.type(part)]) for part in range(width // LANES)]
 
-        first = ir.Constant(vector, None) if gather else builder.load(vector_at(one, at), align=4)
-        held = cgutils.alloca_once_value(builder, first)
+        zeros, own = ir.Constant(vector, None), vectors_at(one, at)
+        held = [
+            cgutils.alloca_once_value(builder, zeros if gather else builder.load(part, align=4))
+            for part in own
+        ]
         with cgutils.for_range(builder, stop, start=start) as loop:
             index = builder.zext(builder.load(builder.gep(indices, [loop.index])), stride.type)
-            other = vector_at(many, builder.add(builder.mul(index, stride), column))
+            other = vectors_at(many, builder.add(builder.mul(index, stride), column))
             scalar = builder.load(builder.gep(weights, [loop.index]))
-            weight = builder.insert_element(ir.Constant(vector, None), scalar, ir.IntType(32)(0))
+            weight = builder.insert_element(zeros, scalar, ir.IntType(32)(0))
             weight = builder.shuffle_vector(weight, weight, spread)
-            source, target = (other, held) if gather else (held, other)
-            term = builder.fmul(weight, builder.load(source, align=4), flags=["contract"])
-            total = builder.fadd(builder.load(target, align=4), term, flags=["contract"])
-            builder.store(total, target, align=4)
+            for source, target in zip(*((other, held) if gather else (held, other)), strict=True):
+                term = builder.fmul(weight, builder.load(source, align=4), flags=["contract"])
+                total = builder.fadd(builder.load(target, align=4), term, flags=["contract"])
+                builder.store(total, target, align=4)
         if gather:
-            builder.store(builder.load(held), vector_at(one, at), align=4)
+            for total, part in zip(held, own, strict=True):
+                builder.store(builder.load(total), part, align=4)
 
     @intrinsic
     def operation(

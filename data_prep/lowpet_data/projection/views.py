@@ -63,7 +63,7 @@ def back_view(
 
 @njit(cache=True, nogil=True)
 def _parts(scratch: np.ndarray, lines: int, depth: int, stations: int, planes: int) -> Rows:
-    """[line, z], [(station, z), line] and [plane, line]. Spare lanes hold junk, unused."""
+    """[line, z], [(station, z), line] and [plane, line]. Spare lanes are never used."""
     width = -(-lines // LANES) * LANES
     second, third = width * depth, width * depth * (1 + stations)
     return (

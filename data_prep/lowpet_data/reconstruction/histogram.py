@@ -122,7 +122,10 @@ def _count(places: np.ndarray, counts: np.ndarray, most: int) -> None:
 def _count_shares(
     indices: np.ndarray, places: np.ndarray, key: np.ndarray, fraction: float, counts: np.ndarray
 ) -> None:
+    # Two loops: with little to do between its cache misses, the second overlaps many of them.
+    realizations = np.empty(len(places), np.uint64)
+    for position, index in enumerate(indices):
+        realizations[position] = realization_of(draw(key, index), fraction)
     for position, place in enumerate(places):
-        realization = realization_of(draw(key, indices[position]), fraction)
-        if place != NO_BIN and realization < len(counts):
-            counts[realization, place] += 1
+        if place != NO_BIN and realizations[position] < len(counts):
+            counts[realizations[position], np.uint32(place)] += 1
