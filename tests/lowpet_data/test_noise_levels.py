@@ -39,6 +39,14 @@ def test_poisson_counts_are_estimated_from_the_image_alone(counts):
     assert counts_per_unit(scanned(counts)) == pytest.approx(counts, rel=0.15)
 
 
+def test_a_very_hot_bladder_does_not_pass_for_noise():
+    rng = np.random.default_rng(0)
+    bladder = np.zeros((48, 44, 40))
+    bladder[22:26, 20:24, 10:14] = 3000
+    activity = blobs(rng, bladder.shape)[0] + ndimage.gaussian_filter(bladder, 1)
+    assert counts_per_unit(rng.poisson(20 * activity) / 20) == pytest.approx(20, rel=0.2)
+
+
 @pytest.mark.parametrize("counts", [None, 1e6])
 @pytest.mark.parametrize("unit", [1e-8, 1e7])
 def test_the_level_does_not_depend_on_the_unit(counts, unit):

@@ -6,8 +6,7 @@ from lowpet_data.body import tissue_level
 
 # Reconstruction correlates neighbouring voxels, so the noise is read between next neighbours.
 _LAG = 2
-# Of the tissue level. Lower down lies the body's outline, whose curvature would pass for noise.
-_WELL_INSIDE = 0.7
+_WELL_INSIDE = 0.7  # of the tissue level
 _MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745
 _LEAST_RELATIVE_NOISE = 1e-4
 
@@ -41,6 +40,9 @@ def _variance_of_root(image: np.ndarray) -> float:
         differences, sums = differences[far] - differences[near], sums[far] + sums[near]
         terms *= 2
     level = tissue_level(image)
-    in_body = sums >= min(terms * np.sqrt(_WELL_INSIDE * level), sums.max())
-    deviation = float(np.median(np.abs(differences[in_body]))) / _MEDIAN_OF_ABSOLUTE_NORMAL
+    # Curvature only ever adds to the noise. The hotter voxels leave out the body's outline, but can
+    # all lie in one organ; the wider choice is the other way round.
+    floors = terms * np.sqrt(_WELL_INSIDE * level), tissue_level(sums) / 2
+    medians = [np.median(np.abs(differences[sums >= min(floor, sums.max())])) for floor in floors]
+    deviation = float(min(medians)) / _MEDIAN_OF_ABSOLUTE_NORMAL
     return max(deviation**2 / terms, _LEAST_RELATIVE_NOISE**2 * level)
