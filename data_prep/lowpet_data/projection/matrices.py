@@ -59,22 +59,22 @@ def transaxial_matrices(scanner: Scanner, grid: Grid) -> list[tuple[np.ndarray, 
     thinnest_mm = JOSEPH_HALF_WIDTH * min(spacing_mm, *voxel_mm)
     half_width_mm = max(scanner.ray_width * spacing_mm, thinnest_mm)
 
-    def trace(views: np.ndarray) -> dict[int, tuple[np.ndarray, ...]]:
+    def trace(views: np.ndarray) -> list[tuple[np.ndarray, ...]]:
         widest = 2 * max(half_width_mm * np.hypot(*1 / voxel_mm), JOSEPH_HALF_WIDTH) + 3
         room = scanner.radial_bins * max(inside.shape) * int(widest)
         indices, weights = np.empty(room, np.uint32), np.empty(room, np.float32)
-        traced = {}
+        traced: list[tuple[np.ndarray, ...]] = []
         for view in views:
             starts = np.zeros(stations.count * scanner.radial_bins + 1, np.int32)
             _trace_view(
                 ends[0, view], ends[1, view], voxel_mm, half_width_mm, inside, stations.step,
                 starts, indices, weights,
             )  # fmt: skip
-            traced[view] = starts, indices[: starts[-1]].copy(), weights[: starts[-1]].copy()
+            traced.append((starts, indices[: starts[-1]].copy(), weights[: starts[-1]].copy()))
         return traced
 
     parts = in_threads(trace, np.arange(scanner.views))
-    return [rows for part in parts for rows in part.values()]
+    return [rows for part in parts for rows in part]
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -104,7 +104,7 @@ def _transpose_tile(typing: Any, source: Any, out: Any, row: Any, column: Any) -
 def transpose(source: np.ndarray, out: np.ndarray) -> None:
     for row in range(0, source.shape[0], TILE):
         for column in range(0, source.shape[1], TILE):
-            _transpose_tile(source, out, row, column)
+            _transpose_tile(source, out, row, column)  # type: ignore[call-arg]
 
 
 _gather_16, _gather_32, _gather_48 = (_row_operation(w, gather=True) for w in (16, 32, 48))

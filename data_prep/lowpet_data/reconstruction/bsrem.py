@@ -72,7 +72,7 @@ def _add_prior_gradient(
     image: np.ndarray,
     offsets: np.ndarray,
     weights: np.ndarray,
-    gamma: float,
+    gamma: np.float32,
     out: np.ndarray,
 ) -> None:
     for start in starts:

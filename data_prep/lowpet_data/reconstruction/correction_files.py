@@ -32,7 +32,9 @@ def read_corrections(
     `cylinder_bq_ml` is that cylinder's concentration when its scan began, which gives the
     calibration.
     """
-    corrections = Corrections(calibration=calibration, mu_map=mu_map and read_mu_map(mu_map))
+    corrections = Corrections(
+        calibration=calibration, mu_map=read_mu_map(mu_map) if mu_map else None
+    )
     if normalization and not normalization.is_file():
         raise InputError(f"{normalization} is not a file: check the normalisation's path")
     is_scan = normalization and is_listmode(normalization)

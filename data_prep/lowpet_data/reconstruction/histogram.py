@@ -74,8 +74,6 @@ def _crystal_places(scan: ListMode, scanner: Scanner) -> Places:
     numbering = scanner.numbering
     if numbering is None:  # rings and detectors are the scanner's own, and layers are added up
         numbering = np.arange(scanner.live.size).reshape(scanner.live.shape)
-    line_of = np.full((scanner.crystals,) * 2, NO_BIN)
-    line_of[tuple(scanner.line_crystals.reshape(2, -1))] = np.arange(scanner.line_offset_mm.size)
     for pairs in scan.pairs():
         numbers = pairs.crystals[..., : numbering.ndim]
         found = numbering[tuple(np.minimum(numbers, np.subtract(numbering.shape, 1)).T)]
@@ -84,9 +82,7 @@ def _crystal_places(scan: ListMode, scanner: Scanner) -> Places:
                 f"{scan.path} has events in crystals that the scanner '{scanner.name}' lacks: "
                 "give its own crystal map as --scanner"
             )
-        backwards = line_of[tuple(found % scanner.crystals)] == NO_BIN
-        rings, crystals = np.divmod(np.where(backwards, found[::-1], found), scanner.crystals)
-        line, plane = line_of[tuple(crystals)], scanner.plane_of_rings[tuple(rings)]
+        line, plane = scanner.bins_of(*np.divmod(found, scanner.crystals))
         view, radial = np.divmod(line, scanner.radial_bins)
         row = (pairs.delayed * scanner.views + view) * scanner.planes + plane
         places = np.where((line < 0) | (plane < 0), NO_BIN, row * scanner.radial_bins + radial)

@@ -36,30 +36,13 @@ def open_beds(paths: Sequence[Path], scanner: Scanner | None) -> tuple[list[List
         times_s = scan.acquisition.duration_s, scan.acquisition.injection.half_life_s or 1
         if min(times_s) < SHORTEST_S:
             raise InputError(f"{scan.path} gives a duration or half-life below {SHORTEST_S} s")
-    first = scans[0]
-    for scan in scans[1:]:
-        one, other = first.acquisition, scan.acquisition
-        doses = [each.injection.activity_bq or 0 for each in (one, other)]
-        agreements = {
-            "format": first.format == scan.format,
-            "scanner": (one.scanner, one.binning) == (other.scanner, other.binning),
-            "fraction of events": math.isclose(one.fraction, other.fraction, rel_tol=1e-6),
-            "injected activity": math.isclose(*doses, rel_tol=1e-3),
-            "orientation": _orientation(first) == _orientation(scan),
-        }
-        for what, agrees in agreements.items():
-            if not agrees:
-                raise InputError(
-                    f"{first.path} and {scan.path} differ in their {what}, so they are not beds of "
-                    "one scan: reconstruct them one at a time"
-                )
-    for scan, other in itertools.combinations(scans, 2):
-        if _place_and_time(scan) == _place_and_time(other):
+    for first, second in itertools.combinations(scans, 2):
+        if conflict := _conflict(first, second):
             raise InputError(
-                f"{scan.path} and {other.path} have the same bed position and start, so they are "
-                "not beds of one scan: reconstruct them one at a time"
+                f"{first.path} and {second.path} {conflict}, so they are not beds of one scan: "
+                "reconstruct them one at a time"
             )
-    return scans, _scanner_of(first, scanner)
+    return scans, _scanner_of(scans[0], scanner)
 
 
 def histogram_beds(
@@ -92,8 +75,21 @@ def histogram_beds(
     return acquisition
 
 
-def _place_and_time(scan: ListMode) -> tuple[object, ...]:
-    return scan.acquisition.bed_position_mm, scan.acquisition.started
+def _conflict(first: ListMode, second: ListMode) -> str | None:
+    one, other = first.acquisition, second.acquisition
+    doses = [each.injection.activity_bq or 0 for each in (one, other)]
+    agreements = {
+        "format": first.format == second.format,
+        "scanner": (one.scanner, one.binning) == (other.scanner, other.binning),
+        "fraction of events": math.isclose(one.fraction, other.fraction, rel_tol=1e-6),
+        "injected activity": math.isclose(*doses, rel_tol=1e-3),
+        "orientation": _orientation(first) == _orientation(second),
+    }
+    if (one.bed_position_mm, one.started) == (other.bed_position_mm, other.started):
+        return "have the same bed position and start"
+    return next(
+        (f"differ in their {what}" for what, agrees in agreements.items() if not agrees), None
+    )
 
 
 def _scanner_of(scan: ListMode, given: Scanner | None) -> Scanner:

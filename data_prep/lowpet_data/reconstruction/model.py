@@ -10,6 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 from numba import njit
 
+from lowpet_data.errors import InputError
 from lowpet_data.projection import Grid, Projector
 from lowpet_data.reconstruction.blur import blurred
 
@@ -57,6 +58,8 @@ class SystemModel:
     def uniform_image(self, counts: Sequence[Counts]) -> np.ndarray:
         """The flat image that explains all prompts, wherever the scanner sees."""
         prompts = sum(float(bed.prompts.sum()) for bed in counts)
+        if not self.sensitivity.any():
+            raise InputError("no working pair of crystals sees the image: check the efficiencies")
         level = prompts / float(self.sensitivity.sum())
         return (self.sensitivity > 0) * np.float32(level)
 

@@ -26,7 +26,7 @@ def estimate_efficiencies(uniform: Acquisition) -> np.ndarray:
     """
     scanner, estimation = uniform.scanner, Estimation(uniform, Corrections())
     counts = estimation.with_randoms(0)
-    net = sum(bed.prompts - bed.background for bed in counts)
+    net = np.add.reduce([bed.prompts - bed.background for bed in counts])
     if (per_crystal := 2 * net.sum() / scanner.live.sum()) < MIN_COUNTS_PER_CRYSTAL:
         raise InputError(
             f"it has {per_crystal:.0f} counts per crystal, and a normalisation needs "

@@ -15,7 +15,7 @@ def estimate_randoms(scanner: Scanner, delayeds: np.ndarray, efficiency: np.ndar
     ends = scanner.line_crystals
 
     def fan_sums(lines: np.ndarray) -> np.ndarray:
-        return sum(np.bincount(end.ravel(), lines.ravel(), scanner.crystals) for end in ends)
+        return np.bincount(ends.ravel(), np.tile(lines.ravel(), 2), scanner.crystals)
 
     measured, exposure = fan_sums(delayeds.sum(axis=1)), efficiency.sum(axis=1)
     rates = np.ones(scanner.crystals)

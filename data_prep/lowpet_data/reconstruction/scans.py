@@ -22,7 +22,8 @@ from lowpet_data.reconstruction.settings import Corrections, Settings
 from lowpet_data.scanners import Scanner
 from lowpet_data.volume import Volume
 
-FINEST_VOXEL = 0.1  # of a crystal
+VOXELS_IN_CRYSTALS = (0.1, 10)
+MAX_POSITION_MM = 10_000
 MAX_SENSITIVITY_VOXELS = 2**31
 # The attenuation's exponent in a body 85 mm across. Beyond it, bone, lung and cold skin matter.
 DEEP_BODY = 0.7
@@ -36,9 +37,11 @@ def image_grid(scanner: Scanner, positions_mm: list[float], settings: Settings) 
         raise InputError(
             f"{settings.subsets} subsets are more than the scanner's {scanner.views} views"
         )
-    finest_mm = FINEST_VOXEL * min(scanner.crystal_pitch_mm, scanner.ring_pitch_mm)
-    if min(settings.voxel_mm or scanner.voxel_mm) < finest_mm:
-        raise InputError(f"voxels must be {finest_mm:.2g} mm or more, a tenth of a crystal")
+    low, high = (share * scanner.crystal_pitch_mm for share in VOXELS_IN_CRYSTALS)
+    if not all(low <= size <= high for size in settings.voxel_mm or scanner.voxel_mm):
+        raise InputError(f"on this scanner, voxels must be from {low:.2g} to {high:.3g} mm")
+    if max(map(abs, positions_mm)) > MAX_POSITION_MM:
+        raise InputError(f"a bed's position is beyond {MAX_POSITION_MM} mm: check its header")
     grid = Grid.covering(
         scanner,
         positions_mm,

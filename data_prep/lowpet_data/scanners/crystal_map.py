@@ -10,6 +10,7 @@ from lowpet_data.errors import InputError
 from lowpet_data.scanners.description import LENGTHS_MM, MAX_COUNT, Description
 from lowpet_data.scanners.scanner import Scanner
 
+COLUMNS = ("ring", "detector", "layer", "x", "y", "z")
 SAME_PLACE_MM = 0.05
 MAX_RADIUS_RATIO = 1.5  # a square ring's corners are 1.41 times as far out as its sides
 NUMBERS = (256, MAX_COUNT, 16)  # of rings, detectors and layers
@@ -73,12 +74,15 @@ def _read_table(path: Path) -> np.ndarray:
     rows: list[list[float]] = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         cells = re.findall(r'[^\s,;"]+', line.partition("#")[0])
+        if not rows and sum(cell[-1].isdigit() for cell in cells) < 4:  # a title, or names
+            named = [word for word in re.findall("[a-z]+", line.lower()) if word in COLUMNS]
+            if len(set(named)) == len(named) >= 5 and named != sorted(named, key=COLUMNS.index):
+                raise InputError(f"{path}: put the columns in the order {', '.join(COLUMNS)}")
+            continue
         try:
             row = [float(cell) for cell in cells]
         except ValueError:
             row = []
-            if not rows:  # a title, or the columns' names
-                continue
         if cells and len(row) not in ([len(rows[0])] if rows else [5, 6]):
             raise InputError(
                 f"{path}, line {number}: expected 'ring detector [layer] x y z' with decimal "

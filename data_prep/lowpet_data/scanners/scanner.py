@@ -159,6 +159,18 @@ class Scanner:
         """[plane]: where its lines' midpoints are."""
         return self.plane_mean @ self.ring_z_mm[self.ring_pairs].mean(axis=0)
 
+    def bins_of(self, rings: np.ndarray, crystals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The flat [view, radial] line and the plane of [2, event] crystals; -1 for none."""
+        backwards = self._line_of_crystals[tuple(crystals)] < 0
+        rings, crystals = (np.where(backwards, pair[::-1], pair) for pair in (rings, crystals))
+        return self._line_of_crystals[tuple(crystals)], self.plane_of_rings[tuple(rings)]
+
+    @cached_property
+    def _line_of_crystals(self) -> np.ndarray:
+        lines = np.full((self.crystals, self.crystals), -1)
+        lines[tuple(self.line_crystals.reshape(2, -1))] = np.arange(self.views * self.radial_bins)
+        return lines
+
     def efficiency_sinogram(self, efficiencies: np.ndarray | None = None) -> np.ndarray:
         """The product of two [ring, crystal] efficiencies, summed over each bin's crystal pairs."""
         each = (self.live * (1 if efficiencies is None else efficiencies)).astype(np.float32)

@@ -84,7 +84,7 @@ def test_a_folders_beds_are_placed_and_corrected_for_decay():
         ("scan.l out.png", "does not write"),
         ("scan.l out --scanner tiny.json --subsets 49", "48 views"),
         ("scan.l out --scanner tiny.json --iterations 0", "iterations"),
-        ("scan.l out --scanner tiny.json --voxel-mm 0.001", "tenth of a crystal"),
+        ("scan.l out --scanner tiny.json --voxel-mm 0.001", "from 0.39 to 39.3 mm"),
         ("scan.l out --scanner tiny.json --calibration -1", "calibration"),
         ("scan.l out --scanner tiny.json --cylinder-bq-ml 5", "needs its scan"),
         ("scan.l out --scanner tiny.json --mu-map absent.nii", "absent.nii"),

@@ -109,6 +109,15 @@ def test_bad_crystal_map_names_its_fault(tmp_path, last, cause):
         load_scanner(tmp_path / "map")
 
 
+@pytest.mark.parametrize(
+    ("first", "cause"), [("#detector #ring x y z", "order"), ("0 0 n/a 60 14", "line 1")]
+)
+def test_a_first_line_is_skipped_only_if_it_is_harmless(tmp_path, first, cause):
+    (tmp_path / "map").write_text("\n".join([first, *map_lines(TINY)[1:]]))
+    with pytest.raises(InputError, match=cause):
+        load_scanner(tmp_path / "map")
+
+
 @given(
     st.dictionaries(
         st.sampled_from(list(Description.__annotations__)),
