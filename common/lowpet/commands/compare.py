@@ -66,9 +66,12 @@ def compare(
     from lowpet.study.plan import plan_study
     from lowpet.study.running import Runner
     from lowpet.study.workspace import workspace
+    from lowpet.tracking.store import open_store
     from lowpet_data.cohort import read_cohort
 
     plan = plan_study(read_cohort(Path(cohort)), bundles, folds=folds, minutes=minutes, seed=seed)
+    if tracking:
+        open_store()  # a store that cannot be used stops the study now, not at its end
     with workspace(out) as unfinished:
         runner = Runner(plan, unfinished, scheduler, workers)
         # A cluster's workers would each make a store in their own working directory.

@@ -7,7 +7,7 @@ Box = tuple[slice, ...]
 
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
     """The smallest box around a non-empty 3D mask, grown by `margin` voxels."""
-    in_plane = mask.any(axis=2)
+    in_plane = np.asarray(mask.any(axis=2))
     profiles = in_plane.any(axis=1), in_plane.any(axis=0), mask.any(axis=(0, 1))
     tight = tuple(slice(*(np.flatnonzero(profile)[[0, -1]] + [0, 1])) for profile in profiles)
     return grown(tight, margin, mask.shape)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lowpet.report.style import TRUTH_NAMES, WIDTH_INCHES, display_name, method_colours, percent
+from lowpet.report.style import WIDTH_INCHES, display_name, method_colours, percent
 from lowpet.study.findings import Findings
 from lowpet.study.results import LOW_DOSE
 
@@ -24,7 +24,10 @@ def error_against_dose(findings: Findings) -> Figure:
     name = "Full dose" if findings.tolerance.error is None else "Tolerance"
     dose_axes.plot(edges, [limits[0], *limits, limits[-1]], "k--", linewidth=1, label=name)
     dose_axes.set(xscale="log", xlabel="Share of the full counts", ylabel=_error_name(findings))
-    dose_axes.set_xticks(fractions, map(percent, fractions))
+    ticks = (
+        fractions if len(fractions) <= 6 else np.geomspace(fractions[0], fractions[-1], 5).round(3)
+    )
+    dose_axes.set_xticks(ticks, map(percent, ticks))
     dose_axes.minorticks_off()
     dose_axes.set(xlim=(edges[0], edges[-1]), ylim=(0, None), title="Error against dose")
     dose_axes.grid(axis="y")
@@ -44,11 +47,12 @@ def per_subject(findings: Findings, fraction: float) -> Figure:
     for method, shift in zip(methods, np.linspace(-0.15, 0.15, len(methods)), strict=True):
         errors = scans[scans["method"] == method].groupby("subject")[results.error]
         means = errors.mean()
-        style = {"fmt": "o", "ms": 5, "color": colours[method], "label": display_name(method)}
-        axes.errorbar(means.index.map(numbers) + shift, means, errors.std().fillna(0), **style)
+        places, spread = means.index.map(numbers) + shift, errors.std().fillna(0)
+        label = display_name(method)
+        axes.errorbar(places, means, spread, fmt="o", ms=5, color=colours[method], label=label)
     axes.xaxis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1))
     axes.set(xlim=(0.5, len(numbers) + 0.5), ylim=(0, None), xlabel="Subject")
-    axes.set_ylabel(_error_name(findings).replace(" against", "\nagainst"))
+    axes.set_ylabel(_error_name(findings))
     axes.grid(axis="y")
     figure.legend(loc="outside right center")
     return figure
@@ -95,7 +99,7 @@ def _draw_ranking(axes: Axes, findings: Findings) -> None:
 
 
 def _error_name(findings: Findings) -> str:
-    return f"NRMSE against {TRUTH_NAMES[findings.results.truth]}"
+    return f"NRMSE, {findings.results.truth.replace('_', '-')} reference"
 
 
 def _figure(*, height_inches: float) -> Figure:

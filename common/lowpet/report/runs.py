@@ -5,7 +5,6 @@ from pathlib import Path
 from lowpet.report.figures import dose_name, method_figures
 from lowpet.study.findings import Findings
 from lowpet.study.plan import Plan
-from lowpet.study.results import LOW_DOSE
 from lowpet.tracking import start_run
 
 
@@ -28,8 +27,7 @@ def log_study(findings: Findings, plan: Plan, folder: Path) -> str:
         # The dashboard lists the newest run first, so the best goes in last.
         for method in findings.ranking.index[::-1]:
             with start_run(method, kind="comparison", parent=parent) as child:
-                bundle = "none" if method == LOW_DOSE else plan.methods[method].method
-                child.log_parameters({"method": method, "bundle": bundle, **shared})
+                child.log_parameters({"method": method, **shared})
                 child.log_metrics(_metrics(findings, method))
                 for file in method_figures(figures, method).iterdir():
                     child.log_file(file)
@@ -39,7 +37,10 @@ def log_study(findings: Findings, plan: Plan, folder: Path) -> str:
 def _metrics(findings: Findings, method: str) -> dict[str, float]:
     error = findings.results.error
     by_dose = findings.summary.xs(method, level="method")[error]
+    # A method that meets the tolerance at no dose tried needs the full one.
+    scores = findings.ranking.fillna({"lowest_dose": 1}).loc[method].drop("error_ci95")
     return {
-        **findings.ranking.loc[method].to_dict(),
+        error: scores[error],
+        **scores.to_dict(),
         **{f"{error}_at_{dose_name(fraction)}": value for fraction, value in by_dose.items()},
     }

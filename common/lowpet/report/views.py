@@ -18,7 +18,8 @@ DIFFERENCE_SHARE = 0.2
 
 
 def images(previews: Mapping[str, Preview]) -> Figure:
-    top = next(iter(previews.values())).display_top
+    first = next(iter(previews.values()))
+    top = first.display_top * _readable(first)[0]
     return _mosaic(previews, "Activity", colours="inferno", norm=PowerNorm(0.7, 0, top))
 
 
@@ -29,7 +30,7 @@ def differences(previews: Mapping[str, Preview], reference: str) -> Figure:
         for name, own in previews.items()
         if name != reference
     }
-    reach = DIFFERENCE_SHARE * truth.display_top
+    reach = DIFFERENCE_SHARE * truth.display_top * _readable(truth)[0]
     title = f"Image minus {display_name(reference).lower()}"
     return _mosaic(errors, title, colours="RdBu_r", norm=Normalize(-reach, reach))
 
@@ -73,19 +74,20 @@ def _mosaic(
     sizes = [(across, length), (depth, length), (across, depth)]
     stack = 2 * length + depth + 2 * gap
     inches_per_mm = min((WIDTH_INCHES - 1.4) / (columns * (side + gap)), STACK_INCHES / stack)
-    heading = 0.3 / inches_per_mm
+    heading = 0.4 / inches_per_mm
     width, height = columns * (side + gap), rows * (heading + stack) + heading
     figure = Figure(figsize=(width * inches_per_mm + 1.4, height * inches_per_mm + 0.1))
     figure.set_layout_engine("constrained")
     axes = figure.subplots()
     scale, units = _readable(first)
-    norm.vmin, norm.vmax = norm.vmin * scale, norm.vmax * scale
-    names = [display_name(name) for name in previews]
-    points = min(10, 115 * side * inches_per_mm / max(map(len, names)))
+    letters_in_a_line = 12 * side * inches_per_mm
+    names = [_heading(name, letters_in_a_line) for name in previews]
+    longest = max(len(line) for name in names for line in name.splitlines())
+    points = 9.5 * min(1, letters_in_a_line / longest)
     for index, (name, preview) in enumerate(zip(names, previews.values(), strict=True)):
         centre = index % columns * (side + gap) + side / 2
         top = index // columns * (heading + stack) + heading
-        axes.text(centre, top - heading / 5, name, ha="center", va="bottom", size=points)
+        axes.text(centre, top - heading / 8, name, ha="center", va="bottom", size=points)
         for view, (wide, high) in zip(VIEWS, sizes, strict=True):
             extent = (centre - wide / 2, centre + wide / 2, top + high, top)
             pixels = scale * getattr(preview, view)
@@ -99,6 +101,11 @@ def _mosaic(
     shrink = 0.5 / rows
     figure.colorbar(shown, ax=axes, label=title + units, shrink=shrink, pad=0.01, aspect=25)
     return figure
+
+
+def _heading(name: str, letters_in_a_line: float) -> str:
+    name = display_name(name)
+    return name if len(name) <= letters_in_a_line else name.replace("_", "_\n", 1)
 
 
 def _draw_scale_bar(axes: Axes, y: float, *, room_mm: float) -> None:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowpet.bundles import Bundle
+from lowpet.bundles.fingerprints import fingerprint
 from lowpet.study.results import FULL_DOSE, LOW_DOSE, NOISE_FREE, Truth
 from lowpet_data.cohort import Cohort, check_images
 from lowpet_data.errors import InputError
+from lowpet_data.formats import read_volume
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +62,8 @@ def plan_study(
     for name, bundle in as_they_are.items():
         _require_usable(name, bundle, cohort)
     check_images(cohort)
+    if folds:
+        _require_distinct(cohort)
     left_out = _seen_subjects(as_they_are, cohort)
     cohort = cohort.subset(set(cohort.subjects) - set(left_out))
     whole = [Fold(0, (), tuple(cohort.subjects))]
@@ -97,6 +101,18 @@ def _require_usable(name: str, bundle: Bundle, cohort: Cohort) -> None:
     lacking = sum(not pair.low.anatomy for pair in cohort.pairs())
     if bundle.denoiser({"device": "cpu"}).uses_anatomy and lacking:
         log.warning("%s is meant to have a CT or MR, which %d of the scans lack", name, lacking)
+
+
+def _require_distinct(cohort: Cohort) -> None:
+    """One subject under two names would cross a fold."""
+    names: dict[str, str] = {}
+    for scan in (scan for scan in cohort.scans if scan.fraction == 1):
+        first = names.setdefault(fingerprint(read_volume(scan.image)), scan.subject)
+        if first != scan.subject:
+            raise InputError(
+                f"{cohort.table}: {first} and {scan.subject} have the same full-dose image, so "
+                "folds cannot keep them apart: make them one subject"
+            )
 
 
 def _seen_subjects(methods: Mapping[str, Bundle], cohort: Cohort) -> list[str]:

@@ -35,8 +35,11 @@ class Preview:
     intercept: float
     r_squared: float
 
-    def save(self, path: Path) -> None:
-        np.savez(path, **vars(self))
+    def save(self, folder: Path) -> str:
+        """Add a file to `folder`, and return its name."""
+        name = f"preview_{len(list(folder.iterdir()))}.npz"
+        np.savez(folder / name, **vars(self))
+        return name
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -45,7 +48,7 @@ class Preview:
 
 
 class Previewer:
-    """Cuts through the largest lesion, or else the middle of the body."""
+    """Cuts through the middle of the body or, coronally and transversely, its largest lesion."""
 
     def __init__(self, full: Volume, mask: np.ndarray, lesions: np.ndarray | None) -> None:
         self._mask, self._full = mask, full.data[mask].astype(np.float64)
@@ -56,7 +59,8 @@ class Previewer:
         if lesions is not None:
             parts, count = ndimage.label(body & (self._upright(lesions)[self._box] > 0))
             target = parts == np.bincount(parts[parts > 0]).argmax() if count else body
-        self._centre = np.rint(ndimage.center_of_mass(target)).astype(int)
+        middle, focus = ndimage.center_of_mass(body), ndimage.center_of_mass(target)
+        self._centre = np.rint([middle[0], *focus[1:]]).astype(int)
         self._size_mm, self._units = canonical_spacing_mm(full.affine) * body.shape, full.units
         # A bladder can be a hundred times as hot as the tissue whose noise the pictures must show.
         hottest, level = 1.25 * float(np.percentile(self._full, 99.9)), tissue_level(self._full)

@@ -7,16 +7,14 @@ from typing import Any
 from lowpet.bundles import Bundle
 from lowpet.commands.train import train
 from lowpet_data.cohort import Cohort, write_cohort
-from lowpet_data.errors import InputError
 
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """Trains `bundle`'s recipe from scratch, into `folder`. It is never shown `left_out`."""
+    """Trains `bundle`'s recipe from scratch, into `folder`."""
 
     bundle: Bundle
     training: Cohort
-    left_out: Cohort
     minutes: float
     seed: int
     tracking: bool
@@ -33,11 +31,3 @@ class TrainingJob:
             if not start.exists():
                 train(ancestor, table, start, minutes=minutes, **options)
         train(self.bundle.folder, table, self.folder, minutes=minutes, init=start, **options)
-
-    def require_unseen(self) -> None:
-        """Catches one subject that the table lists under two names."""
-        if seen := Bundle(self.folder).trained_on(self.left_out):
-            raise InputError(
-                f"{self.bundle.name} has seen {', '.join(seen)}, which its fold leaves out: check "
-                f"that {self.left_out.table} gives each full-dose image to one subject only"
-            )

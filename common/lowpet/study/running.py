@@ -42,10 +42,7 @@ class Runner:
             }
             for fold in self.plan.folds
         }
-        every_job = [job for own in jobs.values() for job in own.values()]
-        self._run(every_job, "training")
-        for job in every_job:
-            job.require_unseen()
+        self._run([job for own in jobs.values() for job in own.values()], "training")
         return {
             fold: {name: Bundle(job.folder) for name, job in own.items()}
             for fold, own in jobs.items()
@@ -63,10 +60,9 @@ class Runner:
 
     def _training_job(self, fold: Fold, name: str, tracking: bool) -> TrainingJob:
         plan, bundle = self.plan, self.plan.methods[name]
-        training, left_out = plan.cohort.subset(fold.training), plan.cohort.subset(fold.scored)
+        training = plan.cohort.subset(fold.training)
         folder = self.workspace / job_name(training, [bundle], name, plan.minutes, plan.seed)
-        settings = plan.minutes, plan.seed, tracking
-        return TrainingJob(bundle, training, left_out, *settings, folder / "bundle")
+        return TrainingJob(bundle, training, plan.minutes, plan.seed, tracking, folder / "bundle")
 
     def _scoring_job(self, subject: str, methods: Mapping[str, Bundle]) -> ScoringJob:
         cohort, own = self.plan.cohort, self.plan.cohort.subset([subject])
@@ -99,7 +95,7 @@ def _gathered(plan: Plan, jobs: Mapping[str, ScoringJob], folds: Mapping[str, Fo
         fold = folds[subject]
         for record in job.records():
             full_dose.append(record["scan"] | record["full_dose"])
-            bins += noise_bins.gains(record, edges[fold])
+            bins += list(noise_bins.gains(record, edges[fold]))
             for method, measured in record["methods"].items():
                 keys = {**record["scan"], "method": method}
                 scans.append(keys | measured["scores"] | {"fold": fold.number})

@@ -13,7 +13,7 @@ from lowpet.bundles import Bundle
 from lowpet.study import noise_bins
 from lowpet.study.previews import Preview, Previewer
 from lowpet.study.results import FULL_DOSE, LOW_DOSE, NOISE_FREE, Truth
-from lowpet.study.subject import Subject, full_dose_error
+from lowpet.study.subject import Subject
 from lowpet_data.cohort import Cohort, Pair
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
@@ -39,10 +39,19 @@ class ScoringJob:
         pairs = self.cohort.pairs()
         subject = Subject(pairs[0].full, self.truth)
         denoisers = {name: bundle.denoiser() for name, bundle in self.methods.items()}
+        previewer = (
+            Previewer(subject.full, subject.mask, subject.labels) if self.with_previews else None
+        )
+        first_of_each_dose = {pair.low.fraction: pair for pair in reversed(pairs)}.values()
+        records = [
+            self._score(subject, pair, denoisers, previewer if pair in first_of_each_dose else None)
+            for pair in pairs
+        ]
         with staged(self.folder, overwrite=True) as folder:
             folder.mkdir()
-            records = [self._score(subject, pair, denoisers, folder) for pair in pairs]
-            (folder / "scores.json").write_text(json.dumps(records))
+            # Each preview goes into a file of its own, whose name stands in its place.
+            text = json.dumps(records, default=lambda preview: preview.save(folder))
+            (folder / "scores.json").write_text(text)
 
     def records(self) -> list[dict[str, Any]]:
         """One for each low-dose image."""
@@ -58,19 +67,20 @@ class ScoringJob:
         }
 
     def _score(
-        self, subject: Subject, pair: Pair, denoisers: Mapping[str, Any], folder: Path
+        self,
+        subject: Subject,
+        pair: Pair,
+        denoisers: Mapping[str, Any],
+        previewer: Previewer | None,
     ) -> dict[str, Any]:
         scan, low = pair.low, subject.read(pair.low.image)
+        if np.array_equal(low.data, subject.full.data):
+            raise InputError(f"{scan.image} is a copy of the full dose: give the low-dose image")
         references = subject.references(pair, low.data)
-        truth = references[f"_{self.truth}"]
-        patches = noise_bins.measure(
-            low.data, subject.mask, scan.counts if self.with_counts else None
-        )
-        first = next(each for each in self.cohort.pairs() if each.low.fraction == scan.fraction)
-        previewer = None
-        if self.with_previews and pair == first:
-            previewer = Previewer(subject.full, subject.mask, subject.labels)
-        methods, previews = {}, {}
+        truth, counts = references[f"_{self.truth}"], scan.counts if self.with_counts else None
+        patches = noise_bins.measure(low.data, subject.mask, counts)
+        methods: dict[str, dict[str, Any]] = {}
+        previews = {}
         for name, image, seconds in _denoised(pair, low, denoisers):
             scores, lesions = subject.measure(image, references)
             methods[name] = {
@@ -82,22 +92,14 @@ class ScoringJob:
                 previews[name] = previewer.preview(image)
         if previewer:
             previews[FULL_DOSE] = previewer.preview(subject.full.data)
-        if self.truth == "noise_free":
-            full_dose = subject.measure(subject.full.data, {"_noise_free": truth})[0]
-            if previewer:
+            if self.truth == "noise_free":
                 previews[NOISE_FREE] = previewer.preview(truth)
-        else:
-            own_error = methods[LOW_DOSE]["scores"]["nrmse_independent"]
-            full_dose = {"nrmse_independent": full_dose_error(scan, own_error)}
-        files = {name: f"{scan.fraction}-{index}.npz" for index, name in enumerate(previews)}
-        for name, file in files.items():
-            previews[name].save(folder / file)
         return {
             "scan": {key: getattr(scan, key) for key in ("subject", "fraction", "realization")},
             "methods": methods,
-            "full_dose": full_dose,
+            "full_dose": subject.full_dose_scores(scan, methods[LOW_DOSE]["scores"]),
             "patches": noise_bins.as_record(patches),
-            "previews": files,
+            "previews": previews,
         }
 
 

@@ -28,10 +28,10 @@ class Subject:
         )
         self.labels = self.read(scan.lesions).data if scan.lesions else None
         self.noise_free = self.read(scan.noise_free).data if scan.noise_free else None
-        reference = self.noise_free if truth == "noise_free" else self.full.data
-        assert reference is not None
+        simulated = self.noise_free if truth == "noise_free" else None
+        self._reference = self.full.data if simulated is None else simulated
         self._lesions = LesionReader(
-            reference, self.full.spacing_mm, labels=self.labels, mask=self.mask
+            self._reference, self.full.spacing_mm, labels=self.labels, mask=self.mask
         )
 
     def read(self, path: Path) -> Volume:
@@ -63,6 +63,12 @@ class Subject:
                 scores[f"lesion_{bias}"] = float(np.mean([lesion[bias] for lesion in lesions]))
             scores["lesions_lost"] = sum(lesion["lost"] for lesion in lesions)
         return {**scores, "lesions_invented": self._lesions.invented(image)}, lesions
+
+    def full_dose_scores(self, low: Scan, own: dict[str, float]) -> dict[str, float]:
+        """What the full dose scores against the truth in place of `low`, whose scores are `own`."""
+        if self.truth == "independent":
+            return {"nrmse_independent": full_dose_error(low, own["nrmse_independent"])}
+        return self.measure(self.full.data, {"_noise_free": self._reference})[0]
 
 
 def full_dose_error(low: Scan, error: float) -> float:

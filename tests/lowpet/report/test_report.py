@@ -73,7 +73,7 @@ def test_mlflow_has_a_child_per_method_with_the_same_metrics_and_no_subject(stud
     means = pd.read_csv(study["metrics"]).groupby("method")["nrmse"].mean().to_dict()
     logged = {run.info.run_name: run.data.metrics["nrmse"] for run in children}
     assert logged == pytest.approx(means, rel=1e-5)
-    assert len({frozenset(run.data.metrics) - {"lowest_dose"} for run in children}) == 1
+    assert len({frozenset(run.data.metrics) for run in children}) == 1
     for run in children:
         assert [file.path for file in store.list_artifacts(run.info.run_id)] == ["images_20pct.png"]
     files = {file.path for file in store.list_artifacts(parent.info.run_id)}

@@ -88,8 +88,15 @@ def test_one_subject_under_two_names_cannot_cross_a_fold(tiny_cohort, tmp_path):
     cohort = shutil.copytree(tiny_cohort, tmp_path / "cohort")
     for file in cohort.glob("blob0_*"):
         shutil.copyfile(file, file.with_name(file.name.replace("blob0", "blob1")))
-    with pytest.raises(InputError, match=r"has seen blob\d, which its fold leaves out"):
+    with pytest.raises(InputError, match="blob0 and blob1 have the same full-dose image"):
         compare(cohort, tmp_path / "out", folds=3)
+
+
+def test_a_copy_of_the_full_dose_is_no_low_dose(tiny_cohort, tmp_path):
+    cohort = shutil.copytree(tiny_cohort, tmp_path / "cohort")
+    shutil.copyfile(cohort / "blob0_full.nii", cohort / "blob0_low.nii")
+    with pytest.raises(InputError, match="copy of the full dose"):
+        compare(cohort, tmp_path / "out")
 
 
 def test_subjects_that_trained_a_method_are_left_out(tiny_cohort, tmp_path, caplog):
