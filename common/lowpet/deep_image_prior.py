@@ -29,19 +29,22 @@ class DeepImagePrior(Inferer):
     published, it must build the image from the anatomy alone, which takes far more steps.
 
     Each step is on one random cube of side `patch_voxels`, so its cost is the same for any scan.
-    The air outside the body's box is returned as it came.
+    A small scan's noise is learned sooner, so the fit also stops once it has seen each voxel
+    `max_passes` times. The air outside the body's box is returned as it came.
     """
 
     def __init__(
         self,
         start: Callable[[np.ndarray], Any] | None = None,
         steps: int = 120,
+        max_passes: int = 30,
         patch_voxels: int = 32,
         learning_rate: float = 3e-3,
         seed: int = 0,
     ) -> None:
         self.start = start
         self.steps = steps
+        self.max_passes = max_passes
         self.patch_voxels = patch_voxels
         self.learning_rate = learning_rate
         self.seed = seed
@@ -53,7 +56,7 @@ class DeepImagePrior(Inferer):
         output = inputs.clone()
         if not inputs.max() > 0:
             return output
-        box = (..., *body_box(inputs[0, 0].cpu().numpy()))
+        box: Any = (..., *body_box(inputs[0, 0].cpu().numpy()))
         body = inputs[box][0].cpu().numpy()
         level = tissue_level(body)
         body = body / level
@@ -67,27 +70,33 @@ class DeepImagePrior(Inferer):
         if self.start:
             unit = ((positive + _NOISE_FLOOR) / counts_per_unit(body[0])).sqrt()
         fitted = self._fit(copy.deepcopy(network), condition, (noisy - first) / unit)
-        with torch.no_grad():
-            for tile in tiles(body.shape[1:], fitted.multiple, fitted.reach, _TILE_VOXELS):
-                correction = fitted(condition[..., *tile.read])[..., *tile.kept]
-                first[..., *tile.written] += unit[..., *tile.written] * correction
-        output[box] = first * level
+        output[box] = (first + unit * _predict(fitted, condition)) * level
         return output
 
     @torch.enable_grad()
     def _fit(self, network: nn.Module, condition: Tensor, target: Tensor) -> Any:
         rng = np.random.default_rng(self.seed)
-        spare = np.maximum(np.array(target.shape[2:]) - self.patch_voxels, 0)
+        shape, side = np.array(target.shape[2:]), self.patch_voxels
+        spare = np.maximum(shape - side, 0)
+        steps = min(self.steps, round(self.max_passes * np.prod(shape / (shape - spare))))
         optimizer = torch.optim.Adam(network.parameters(), self.learning_rate)
         # Ending at a low rate leaves the result less at the mercy of the last few cubes.
-        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.1, self.steps)
-        for _ in trange(self.steps, desc="Fitting", leave=False, disable=None):
-            cube = (..., *(slice(at, at + self.patch_voxels) for at in rng.integers(spare + 1)))
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.1, steps)
+        for _ in trange(steps, desc="Fitting", leave=False, disable=None):
+            cube: Any = (..., *(slice(at, at + side) for at in rng.integers(spare + 1)))
             optimizer.zero_grad()
             (network(condition[cube]) - target[cube]).square().mean().backward()
             optimizer.step()
             schedule.step()
         return network
+
+
+@torch.no_grad()
+def _predict(network: Any, condition: Any) -> Tensor:
+    result = torch.empty_like(condition[0, 0])
+    for tile in tiles(result.shape, network.multiple, network.reach, _TILE_VOXELS):
+        result[tile.written] = network(condition[..., *tile.read])[0, 0][tile.kept]
+    return result
 
 
 def _standardised(anatomy: Tensor, scaled_pet: Tensor) -> Tensor:

@@ -124,4 +124,4 @@ class _Merge(nn.Module):
 
 
 def _upsample(features: Tensor) -> Tensor:
-    return functional.interpolate(features, scale_factor=2.0, mode="trilinear")
+    return functional.interpolate(features, scale_factor=2.0, mode="trilinear", align_corners=False)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lowpet.networks.base import VolumeNetwork
-from lowpet.networks.bicubic import BicubicUpsample
+from lowpet.networks.bicubic import BicubicUpsample, convolve_upsampled
 
 
 class UNet(VolumeNetwork):
@@ -50,7 +51,7 @@ class UNet(VolumeNetwork):
             restored = self._restore_slices(stacks)
         else:
             # A few slices at a time stay in the cache, and bound the memory of any volume.
-            restored = torch.cat([self._restore_slices(few) for few in stacks.split(4)])
+            restored = torch.cat([self._restore_slices(few) for few in stacks.split(8)])
         return restored.reshape(-1, depth, 1, planes.shape[2], planes.shape[3]).permute(
             0, 2, 3, 4, 1
         )
@@ -77,19 +78,26 @@ class _Block(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, features: Tensor) -> Tensor:
+        weight, bias = self.kernel()
+        return self.activate(functional.conv2d(features, weight, bias, self.stride, 1))
+
+    def kernel(self) -> tuple[Tensor, Tensor | None]:
         if self.norm.training:
-            return functional.elu(self.norm(self.convolution(features)), inplace=True)
+            return self.convolution.weight, None
         mean, variance = self.norm.running_mean, self.norm.running_var
         assert mean is not None
         assert variance is not None
         gain = self.norm.weight / (variance + self.norm.eps).sqrt()
-        weight = self.convolution.weight * gain[:, None, None, None]
-        bias = self.norm.bias - mean * gain
-        return functional.elu(functional.conv2d(features, weight, bias, self.stride, 1), 1.0, True)
+        return self.convolution.weight * gain[:, None, None, None], self.norm.bias - mean * gain
+
+    def activate(self, convolved: Tensor) -> Tensor:
+        if self.norm.training:
+            convolved = self.norm(convolved)
+        return functional.elu(convolved, inplace=True)
 
 
 class _Merge(nn.Module):
-    """One level of the decoder."""
+    """One level of the decoder: two blocks on the upsampled features and the skip, concatenated."""
 
     def __init__(self, coarse: int, fine: int) -> None:
         super().__init__()
@@ -97,7 +105,17 @@ class _Merge(nn.Module):
         self.level = _level(coarse + fine, fine)
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
+        if self.training and coarse.is_cpu:
+            return self.level[1](self._first_block_quickly(coarse, skip))
         return self.level(torch.cat([self.upsample(coarse), skip], dim=1))
+
+    @torch.jit.unused
+    def _first_block_quickly(self, coarse: Tensor, skip: Tensor) -> Tensor:
+        block = cast(_Block, self.level[0])
+        weight, bias = block.kernel()
+        of_coarse, of_skip = weight.split([coarse.shape[1], skip.shape[1]], dim=1)
+        convolved = functional.conv2d(skip, of_skip, bias, padding=1)
+        return block.activate(convolved + convolve_upsampled(coarse, of_coarse))
 
 
 def _level(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from lowpet.networks.bicubic import BicubicUpsample
+from lowpet.networks.bicubic import BicubicUpsample, convolve_upsampled
 from lowpet.networks.unet import UNet
 
 
@@ -24,6 +24,14 @@ def test_bicubic_upsampling_equals_torchs_forward_and_backward(height, width):
     torch.testing.assert_close(ours, theirs)
     probe = torch.randn_like(theirs)
     torch.testing.assert_close(*(torch.autograd.grad(y, features, probe) for y in (ours, theirs)))
+
+
+@given(st.integers(1, 9), st.integers(1, 9))
+def test_mixing_channels_before_upsampling_gives_the_same_convolution(height, width):
+    coarse, weight = torch.randn(2, 3, height, width).double(), torch.randn(4, 3, 3, 3).double()
+    fine = functional.interpolate(coarse, scale_factor=2, mode="bicubic")
+    expected = functional.conv2d(fine, weight, padding=1)
+    torch.testing.assert_close(convolve_upsampled(coarse, weight), expected)
 
 
 @given(st.tuples(*[st.integers(1, 11)] * 3), st.sampled_from([1, 3]))

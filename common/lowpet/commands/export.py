@@ -1,0 +1,50 @@
+"""`lowpet export`."""
+
+from pathlib import Path
+from typing import Any
+
+from lowpet.bundles import open_bundle
+from lowpet_data.errors import InputError, import_extra
+from lowpet_data.outputs import require_new, staged
+
+
+def export(
+    bundle: str | Path, out: Path | str, *, onnx: bool = True, overwrite: bool = False
+) -> dict[str, Any]:
+    """Export a bundle into the folder OUT: model.ts, model.onnx and a zip of the bundle.
+
+    BUNDLE is a name from `lowpet info` or a bundle's folder. The exported network takes float32
+    [batch, 1, x, y, z] of any size and unit, and returns the same: its intensity scaling and
+    padding are inside it. A filter and deep_image_prior have no fixed network, and give the zip.
+
+    --no-onnx  leave out ONNX, which needs the `onnx` extra
+    """
+    source, out = open_bundle(bundle), Path(out)
+    if out.resolve().is_relative_to(source.folder):
+        raise InputError(f"{out} is inside the bundle: choose a folder outside it")
+    if out.is_file():
+        raise InputError(f"{out} is a file: give a folder for the exports")
+    require_new(out, overwrite=overwrite)
+
+    from lowpet import exporting
+    from lowpet.networks.base import VolumeNetwork
+
+    network = source.denoiser({"device": "cpu"}).network
+    models, note = {}, {}
+    if isinstance(network, VolumeNetwork):
+        if onnx:
+            for module in ("onnx", "onnxruntime"):
+                import_extra(module, "onnx")
+            models["model.onnx"] = exporting.to_onnx(network)
+        models["model.ts"] = exporting.to_torchscript(network, source)
+    else:
+        reason = "is a filter" if source.learns else "is fitted to each scan"
+        note["note"] = f"{source.method} {reason} and has no fixed network, so there is only a zip"
+    archive = f"{source.name}.zip"
+    # An earlier export's network must not pass for this bundle's.
+    with staged(out, overwrite=overwrite, stale=["model.ts", "model.onnx"]) as folder:
+        folder.mkdir()
+        exporting.write_zip(source, folder / archive)
+        for name, content in models.items():
+            (folder / name).write_bytes(content)
+    return {"outputs": [out / name for name in [*models, archive]], **note}

@@ -1,0 +1,126 @@
+"""The promises that every folder in bundles/ keeps."""
+
+import zipfile
+from dataclasses import replace
+
+import monai.bundle
+import nibabel as nib
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import lowpet
+from lowpet.bundles.bundle import WEIGHTS
+from lowpet.cli import main
+from lowpet_data.formats import write_volume
+from support.cohorts import noisy_blobs
+
+OBLIQUE = np.array([[0, -1.2, 0.1, 30], [0.9, 0, 0, -12], [0, 0.1, 2, 5], [0, 0, 0, 1]])
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return replace(noisy_blobs(shape=(21, 18, 11))[0], affine=OBLIQUE)
+
+
+def files_of(bundle, config):
+    return {
+        "config_file": str(bundle.config_file(config)),
+        "meta_file": str(bundle.config_file("metadata")),
+        "bundle_root": str(bundle.folder),
+    }
+
+
+def has_weights(bundle):
+    return (bundle.folder / WEIGHTS).is_file()
+
+
+def test_it_has_what_the_model_zoo_asks_for(bundle):
+    metadata = bundle.config("metadata")
+    assert metadata["name"] == bundle.name
+    assert metadata["version"] in metadata["changelog"]
+    assert "Apache License" in (bundle.folder / "LICENSE").read_text()
+    card = (bundle.folder / "docs" / "README.md").read_text()
+    assert card.startswith(f"# {bundle.name}")
+    if has_weights(bundle):
+        assert "simulated" in card.lower()
+        assert (bundle.folder / WEIGHTS).stat().st_size < 25e6
+        weights = torch.load(bundle.folder / WEIGHTS, weights_only=True).values()
+        assert {each.dtype for each in weights if each.ndim > 1} == {torch.float16}
+
+
+@pytest.mark.filterwarnings("ignore:No hash value provided")
+def test_monai_verifies_its_metadata(bundle, public_data):
+    schema = public_data / "monai-schema" / "meta_schema_20240725.json"
+    monai.bundle.verify_metadata(str(bundle.config_file("metadata")), str(schema))
+
+
+def test_monai_verifies_its_network(bundle):
+    files = files_of(bundle, "inference")
+    monai.bundle.verify_net_in_out("network_def", device="cpu", any=12, **files)
+
+
+def test_monai_finds_its_properties(bundle, tiny_cohort, tmp_path):
+    places = {"dataset_dir": str(tiny_cohort), "output_dir": str(tmp_path / "out")}
+    for config, kind in [("inference", "infer"), ("train", "train")][: 1 + bundle.learns]:
+        files = files_of(bundle, config) | places
+        workflow = monai.bundle.ConfigWorkflow(workflow_type=kind, **files)
+        workflow.initialize()
+        assert workflow.check_properties() == []
+
+
+@pytest.mark.filterwarnings("ignore:parsing config_file")
+def test_cli_bundle_and_python_give_one_image_on_the_inputs_grid(
+    bundle, scan, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in").mkdir()
+    source = write_volume(scan, tmp_path / "in" / "scan.nii")
+    assert not main(["denoise", str(source), "cli.nii", "--method", str(bundle.folder)])
+    lowpet.denoise(source, "python.nii", method=bundle.folder)
+    monai.bundle.run(dataset_dir="in", output_dir="out", **files_of(bundle, "inference"))
+    first, *others = (nib.load(name) for name in ("cli.nii", "python.nii", "out/scan.nii"))
+    for other in others:
+        np.testing.assert_array_equal(other.dataobj, first.dataobj)
+    for image in (first, *others):
+        assert image.shape == scan.data.shape
+        np.testing.assert_allclose(image.affine, OBLIQUE, atol=1e-5)
+    assert np.abs(first.get_fdata() - scan.data).max() > 1e-3
+    assert first.get_fdata().sum() == pytest.approx(scan.data.sum(), rel=0.03)
+
+
+def test_scaling_the_input_scales_the_output(bundle, scan):
+    denoise = bundle.denoiser()
+    expected = denoise(scan).data
+    for factor in (0, 1.3e-6, 7e5):
+        result = denoise(replace(scan, data=factor * scan.data)).data
+        np.testing.assert_allclose(result, factor * expected, atol=1e-4 * factor * expected.max())
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (9, 7, 1), (2, 37, 3)])
+def test_any_shape_goes_in_and_comes_out(bundle, scan, shape):
+    image = np.random.default_rng(0).poisson(30, shape).astype(np.float32)
+    result = bundle.denoiser()(replace(scan, data=image)).data
+    assert result.shape == shape
+    assert np.isfinite(result).all()
+
+
+def test_exports_agree_with_torch_and_only_real_networks_are_exported(bundle, tmp_path):
+    out = tmp_path / "exports"
+    result = lowpet.export(bundle.folder, out)
+    with zipfile.ZipFile(out / f"{bundle.name}.zip") as archive:
+        for file in filter(lambda path: path.is_file(), bundle.folder.rglob("*")):
+            assert archive.read(str(file.relative_to(bundle.folder.parent))) == file.read_bytes()
+    if not has_weights(bundle):
+        assert list(out.iterdir()) == result["outputs"] == [out / f"{bundle.name}.zip"]
+        assert "no fixed network" in result["note"]
+        return
+    monai.bundle.ckpt_export(filepath=str(out / "monai.ts"), **files_of(bundle, "inference"))
+    image = torch.from_numpy(4e4 * noisy_blobs(shape=(19, 41, 6))[0].data)[None, None]
+    session = onnxruntime.InferenceSession(out / "model.onnx")
+    with torch.no_grad():
+        expected = bundle.denoiser({"device": "cpu"}).network(image).numpy()
+        results = [torch.jit.load(out / name)(image).numpy() for name in ("model.ts", "monai.ts")]
+    for exported in [*results, *session.run(None, {"image": image.numpy()})]:
+        np.testing.assert_allclose(exported, expected, rtol=0, atol=1e-4 * abs(expected).max())

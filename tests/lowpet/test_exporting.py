@@ -1,0 +1,86 @@
+import re
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+
+import lowpet
+from lowpet import exporting
+from lowpet.bundles import open_bundle
+from lowpet.networks.base import VolumeNetwork
+from lowpet_data.errors import InputError
+from support.cohorts import noisy_blobs
+
+MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
+
+
+def test_the_manuals_lines_run_and_come_close_to_denoise(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scan, _ = noisy_blobs(counts=100)
+    nib.save(nib.Nifti1Image(1e3 * scan.data, scan.affine, dtype=np.int16), "scan.nii.gz")
+    lowpet.export("runet_25d", "exported")
+    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], {})
+    lowpet.denoise("scan.nii.gz", "ours.nii.gz", method="runet_25d")
+    noisy, theirs, ours = (
+        nib.load(f"{n}.nii.gz").get_fdata() for n in ("scan", "denoised", "ours")
+    )
+    assert np.linalg.norm(theirs - ours) < 0.3 * np.linalg.norm(noisy - ours)
+
+
+def test_the_zip_is_a_working_bundle_without_the_users_other_files(tmp_path):
+    folder = shutil.copytree(open_bundle("gaussian").folder, tmp_path / "my #1 $filter")
+    (folder / "patient.nii").write_text("private")
+    (archive,) = lowpet.export(folder, tmp_path / "out")["outputs"]
+    with zipfile.ZipFile(archive) as content:
+        content.extractall(tmp_path / "unzipped")
+    unzipped = open_bundle(tmp_path / "unzipped" / folder.name)
+    assert not (unzipped.folder / "patient.nii").exists()
+    scan, _ = noisy_blobs()
+    assert unzipped.denoiser()(scan).data.std() < scan.data.std()
+
+
+def test_overwriting_leaves_no_network_from_an_earlier_export(tmp_path):
+    for name in ("model.onnx", "notes.txt"):
+        (tmp_path / name).write_text("earlier")
+    with pytest.raises(InputError, match="already exists"):
+        lowpet.export("gaussian", tmp_path)
+    lowpet.export("gaussian", tmp_path, overwrite=True)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["gaussian.zip", "notes.txt"]
+
+
+def test_without_the_onnx_extra_it_says_so_or_exports_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(InputError, match=r"\[onnx\]"):
+        lowpet.export("runet_2d", tmp_path / "out")
+    assert not any(tmp_path.iterdir())
+    outputs = lowpet.export("runet_2d", tmp_path / "out", onnx=False)["outputs"]
+    assert [file.name for file in outputs] == ["model.ts", "runet_2d.zip"]
+
+
+def test_bad_bundles_and_outputs_are_refused_with_nothing_written(tmp_path):
+    folder = shutil.copytree(open_bundle("runet_2d").folder, tmp_path / "mine")
+    (folder / "models" / "model.pt").write_bytes(b"PK cut off")
+    for source, out, message in [
+        ("no_such_method", tmp_path / "out", "unknown method"),
+        (folder, tmp_path / "out", "damaged"),
+        (folder, folder / "models" / "out", "inside the bundle"),
+        ("gaussian", folder / "LICENSE", "is a file"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            lowpet.export(source, out)
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+class Random(VolumeNetwork):
+    def restore_padded(self, scaled):
+        return scaled * torch.rand_like(scaled)
+
+
+def test_a_network_that_onnx_gets_wrong_is_not_exported():
+    with pytest.raises(InputError, match="differs from torch"):
+        exporting.to_onnx(Random((1, 1, 1), (0, 0, 0)))
