@@ -33,7 +33,7 @@ def show(title: str, table: Any) -> None:
 
 def errors_and_lesions(denoiser: Denoiser, cohort: Cohorts) -> None:
     rows, lesions = [], []
-    for group in ("mice", "torsos", "brains", "rods", "BSREM humans"):
+    for group in ("mice", "thin-ray mice", "torsos", "brains", "rods", "BSREM humans"):
         for case in cases(cohort(group)):
             image, deviation = (each.data for each in denoiser.with_uncertainty(case.low))
             full, mask = case.subject.full, case.subject.mask

@@ -13,7 +13,7 @@ from lowpet.bundles import open_bundle, shipped_bundles
 from lowpet.metrics import nrmse
 
 # The fraction that is scored in each group.
-SCORED = {"mice": 0.2, "inveon mice": 0.2, "BSREM humans": 0.125}
+SCORED = {"mice": 0.2, "thin-ray mice": 0.2, "inveon mice": 0.2, "BSREM humans": 0.125}
 
 
 def main() -> None:

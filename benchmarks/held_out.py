@@ -1,7 +1,7 @@
 """Simulated test scans: subjects, scanners and reconstructions that no shipped weight has seen."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,18 @@ from lowpet.metrics import nrmse
 from lowpet.study.subject import Subject
 from lowpet_data.cohort import Scan, read_cohort
 from lowpet_data.formats import write_volume
+from lowpet_data.scanners import PRESETS
 from lowpet_data.simulation import simulate_cohort
 from lowpet_data.volume import Volume
 
 DOSES = {"fractions": [0.2, 0.1, 0.05], "realizations": 1}
 OSEM = {"algorithm": "osem", "iterations": 5, "subsets": 8}
+# One thin ray per line, as most reconstruction programs trace: the noise is nearly white.
+THIN_RAYS = replace(PRESETS["xtrim"], ray_width=0)
 # Counts are set so that a 20% scan scores near 0.115 against its full dose, as in the first paper.
 GROUPS: dict[str, dict[str, Any]] = {
     "mice": {"subjects": 8, **DOSES},
+    "thin-ray mice": {"subjects": 8, "counts": 1.5e8, "changes": {"scanner": THIN_RAYS}, **DOSES},
     "torsos": {"phantoms": ["torso"], "subjects": 4, "settings": OSEM, "counts": 1.4e9, **DOSES},
     "brains": {"phantoms": ["brain"], "subjects": 4, "settings": OSEM, "counts": 2.7e8, **DOSES},
     "rods": {"subjects": 2, "counts": 1.4e8, "mask": "body", **DOSES},

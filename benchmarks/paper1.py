@@ -76,12 +76,13 @@ def run_table_2(options: Options, mice: Path) -> None:
     gans = [partial(gan, name, overlay={setting: weight}) for name, weight in MAE_WEIGHTS.items()]
     papers.side_by_side(gans, options.workers)
     methods = [bundles / name for name in (*UNETS, *MAE_WEIGHTS)]
-    papers.compare(options, "table2", test, [*methods, *papers.anydose()])
+    papers.compare(options, "table2", test, methods)
+    papers.compare(options, "table2_anydose", test, papers.anydose())
 
 
 def run_table_3(options: Options, mice: Path) -> None:
     papers.compare(options, "table3", mice, ["runet_25d", *FILTERS], folds=2 if options.toy else 7)
-    papers.compare(options, "anydose", mice, papers.anydose())
+    papers.compare(options, "table3_anydose", mice, papers.anydose())
 
 
 def beside_published(title: str, ours: pd.DataFrame, published: dict[str, tuple]) -> str:
@@ -130,8 +131,6 @@ def main() -> None:
     papers.side_by_side(halves, options.workers)
 
     table_2, table_3 = (papers.summary(options.results / name, FRACTION) for name in FINDINGS)
-    for name in papers.anydose():
-        table_3.loc[name] = papers.summary(options.results / name, FRACTION).loc[name]
     tables = [
         beside_published(f"Table 2, {table_2.subjects.max():g} mice", table_2, TABLE_2),
         beside_published(f"Table 3, {table_3.subjects.max():g} mice by folds", table_3, TABLE_3),

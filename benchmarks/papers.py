@@ -79,7 +79,10 @@ def anydose() -> list[str]:
 
 
 def summary(study: Path, fraction: float) -> pd.DataFrame:
-    return pd.read_csv(study / "summary.csv").query(f"fraction == {fraction}").set_index("method")
+    """The study's table, with `anydose` from its own: it is not retrained with the others."""
+    files = [study / "summary.csv", *study.parent.glob(f"{study.name}_anydose/summary.csv")]
+    rows = pd.concat(map(pd.read_csv, files)).query(f"fraction == {fraction}")
+    return rows.drop_duplicates("method").set_index("method")
 
 
 def paired(study: Path, fraction: float, metric: str, method: str, versus: str) -> list[float]:

@@ -7,28 +7,25 @@ from lowpet.networks.anydose import smoothed
 from lowpet.training.dataset import MAX_LESIONS
 
 _VOXELS = (1, 2, 3, 4)
-_SMALLEST_LESION_VOXELS = 4
+_SMALLEST_LESION_VOXELS = 8
+_SPARE_SLOTS = 1024
 
 
 class AnyDoseLoss(nn.Module):
-    """Four terms, each relative to the patch's own noise so that every dose counts alike.
+    """Three terms, each relative to the patch's own noise so that every dose counts alike.
 
-    - The logarithm of the squared error, weighted by 1 / intensity as Poisson noise asks.
-    - `lesion_weight` x the squared relative error of each lesion's mean.
-    - `bias_weight` x the squares of the batch's average error in lesion means and maxima. Least
-      squares alone shrinks every faint lesion toward its background; this term removes that bias.
+    - The logarithm of the squared error, weighted so that hot organs do not rule it.
+    - `lesion_weight` x the squared relative error of each lesion's mean. Least squares alone
+      shrinks faint lesions toward their background; a weight near 1 makes the whole image noisier.
     - `uncertainty_weight` x the Gaussian negative log-likelihood of the error, less the part of it
       that is the target's own noise.
     """
 
     needs = ("image", "lesions", "target_noise")
 
-    def __init__(
-        self, lesion_weight: float = 1.0, bias_weight: float = 4.0, uncertainty_weight: float = 0.1
-    ) -> None:
+    def __init__(self, lesion_weight: float = 0.1, uncertainty_weight: float = 0.1) -> None:
         super().__init__()
         self.lesion_weight = lesion_weight
-        self.bias_weight = bias_weight
         self.uncertainty_weight = uncertainty_weight
 
     def forward(
@@ -36,9 +33,10 @@ class AnyDoseLoss(nn.Module):
     ) -> Tensor:
         denoised, deviation = output[:, :1], output[:, 1:]
         level = smoothed(smoothed(image, 1), 2).abs() + 0.1
-        squares, energy = (denoised - target).square(), level.mean(_VOXELS)
-        error = (squares / level).mean(_VOXELS) / energy
-        noise = ((image - target).square() / level).mean(_VOXELS) / energy
+        squares, weights = (denoised - target).square(), level.rsqrt()
+        energy = (level.square() * weights).mean(_VOXELS)
+        error = (squares * weights).mean(_VOXELS) / energy
+        noise = ((image - target).square() * weights).mean(_VOXELS) / energy
         fidelity = (error + 1e-4).log().mean()
 
         removed = smoothed(smoothed((image - denoised.detach()).square(), 1), 2)
@@ -47,39 +45,22 @@ class AnyDoseLoss(nn.Module):
         body = level.clamp_max(0.4) - 0.09
         calibration = (surprise * body).sum() / body.sum()
 
-        spread, bias = _lesion_errors(denoised, target, lesions, noise, target_noise.flatten() == 0)
-        return (
-            fidelity
-            + self.lesion_weight * spread
-            + self.bias_weight * bias
-            + self.uncertainty_weight * calibration
-        )
+        uptake = _lesion_error(denoised, target, lesions, noise)
+        return fidelity + self.lesion_weight * uptake + self.uncertainty_weight * calibration
 
 
-def _lesion_errors(
-    denoised: Tensor, target: Tensor, lesions: Tensor, noise: Tensor, noise_free: Tensor
-) -> tuple[Tensor, Tensor]:
+def _lesion_error(denoised: Tensor, target: Tensor, lesions: Tensor, noise: Tensor) -> Tensor:
     labels = lesions.flatten(1).long()
     # Each voxel outside a lesion goes to one of many spare slots: a single one would be a queue.
-    spare = MAX_LESIONS + 1 + torch.arange(labels.shape[1], device=labels.device) % 1024
+    spare = MAX_LESIONS + 1 + torch.arange(labels.shape[1], device=labels.device) % _SPARE_SLOTS
     slots = torch.where(labels > 0, labels, spare)
 
-    def per_lesion(values: Tensor, reduction: str) -> Tensor:
-        table = values.new_zeros(len(values), MAX_LESIONS + 1025)
-        return table.scatter_reduce(1, slots, values.flatten(1), reduction)[:, : MAX_LESIONS + 1]
+    def per_lesion(values: Tensor) -> Tensor:
+        table = values.new_zeros(len(values), MAX_LESIONS + 1 + _SPARE_SLOTS)
+        return table.scatter_add(1, slots, values.flatten(1))[:, : MAX_LESIONS + 1]
 
-    sizes, totals = per_lesion(torch.ones_like(target), "sum"), per_lesion(target, "sum")
+    sizes, totals = per_lesion(torch.ones_like(target)), per_lesion(target)
     counted = (sizes >= _SMALLEST_LESION_VOXELS) & (totals > 0.2 * sizes)
     tolerance = (0.05 + 0.5 * noise.sqrt())[:, None]
-    means = (per_lesion(denoised, "sum") / totals.clamp_min(0.1) - 1) / tolerance
-    hottest = per_lesion(target, "amax").clamp_min(0.1)
-    maxima = (per_lesion(denoised, "amax") / hottest - 1) / tolerance
-
-    def average(values: Tensor, among: Tensor) -> Tensor:
-        return (values * among).sum() / (among.sum() + 4)
-
-    # A noisy target's maximum is itself too high, so only a noise-free one is aimed at.
-    bias = (
-        average(means, counted).square() + average(maxima, counted & noise_free[:, None]).square()
-    )
-    return average(means.square(), counted), bias
+    errors = (per_lesion(denoised) / totals.clamp_min(0.1) - 1) / tolerance
+    return (errors.square() * counted).sum() / (counted.sum() + 4)

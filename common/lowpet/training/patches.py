@@ -17,8 +17,8 @@ class PatchSampler:
 
     The first `swapped_axes` axes change places at random: with flips, 2 gives the transaxial
     quarter turns. Other angles would interpolate, and so smooth the noise that is to be learned.
-    A `cleaner_share` of the patches that have a noise-free target lose a random part of their
-    noise, which teaches a network to leave clean images alone.
+    Where there is room, a `coarse_share` of the patches take every other voxel along an axis, as
+    a coarser grid would. `transform` changes each batch last.
     """
 
     def __init__(
@@ -28,14 +28,16 @@ class PatchSampler:
         batch_size: int,
         centres: Callable[..., Centres] | None = None,
         swapped_axes: int = 2,
-        cleaner_share: float = 0.0,
+        coarse_share: float = 0.0,
+        transform: Callable[[Batch], Batch] | None = None,
         seed: int = 0,
     ) -> None:
         self.dataset = dataset
         self.size = tuple(size)
         self.batch_size = batch_size
         self.swapped_axes = swapped_axes
-        self.cleaner_share = cleaner_share
+        self.coarse_share = coarse_share
+        self.transform = transform
         self.seed = seed
         self._find_centres = centres or BodyCentres()
         self.rng = np.random.default_rng(seed)
@@ -68,7 +70,7 @@ class PatchSampler:
             yield self._cut(chosen, centres.voxel[picks] + shift.round().astype(int), rng())
 
     def _cut(self, examples: list[Example], centres: np.ndarray, rng: np.random.Generator) -> Batch:
-        voxels, count = self.dataset.voxels, len(examples)
+        voxels = self.dataset.voxels
 
         def on_device(values: np.ndarray) -> Tensor:
             return torch.from_numpy(values).to(voxels.device, non_blocking=True)
@@ -79,21 +81,15 @@ class PatchSampler:
         image, label, labels = (
             voxels[addresses + offset.view(-1, 1, 1, 1, 1)].float() for offset in offsets
         )
-        noise = np.array([example.target_noise for example in examples])
-        cleaner = (noise == 0) & (rng.random(count) < self.cleaner_share)
-        factors = [
-            [example.gain for example in examples],
-            noise,
-            noise * [example.nested for example in examples],
-            np.where(cleaner, rng.random(count) ** 2, 1),
-        ]
-        gain, target_noise, shared, kept = on_device(np.float32(factors)).view(4, -1, 1, 1, 1, 1)
-        return {
-            "image": gain * torch.lerp(label, image, kept),
-            "label": gain * (label + shared * (label - image)),
+        factors = np.array([[e.gain, e.target_noise, e.nested] for e in examples], np.float32)
+        gain, target_noise, nested = on_device(factors).T.reshape(3, -1, 1, 1, 1, 1)
+        batch = {
+            "image": gain * image,
+            "label": gain * (label + nested * target_noise * (label - image)),
             "lesions": labels.clamp_min(0),
             "target_noise": target_noise,
         }
+        return self.transform(batch) if self.transform else batch
 
     def _addresses(
         self, examples: list[Example], centres: np.ndarray, rng: np.random.Generator
@@ -108,11 +104,12 @@ class PatchSampler:
         shapes, strides, centres = (
             np.take_along_axis(values, axes, 1)[..., None] for values in (shapes, strides, centres)
         )
+        coarse = rng.random((len(examples), 1)) < self.coarse_share
         for axis, side in enumerate(self.size):
+            pitch = 1 + (coarse & (shapes[:, axis] >= 1.6 * side))
             # Keep the patch inside the image as far as it fits, so that its noise is real.
-            spare = shapes[:, axis] - side
-            first = np.clip(
-                centres[:, axis] - side // 2, np.minimum(spare, 0), np.maximum(spare, 0)
-            )
+            spare = shapes[:, axis] - side * pitch
+            first = centres[:, axis] - side * pitch // 2
+            first = np.clip(first, np.minimum(spare, 0), np.maximum(spare, 0))
             steps = np.where(rng.random(first.shape) < 0.5, np.arange(side), np.arange(side)[::-1])
-            yield np.clip(first + steps, 0, shapes[:, axis] - 1) * strides[:, axis]
+            yield np.clip(first + pitch * steps, 0, shapes[:, axis] - 1) * strides[:, axis]

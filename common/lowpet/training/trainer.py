@@ -134,7 +134,7 @@ class Trainer(SupervisedTrainer):
             if isinstance(part, nn.Module):
                 part.to(self.state.device)
                 for parameter in part.parameters():
-                    parameter.data = processes.averaged(parameter.data.contiguous())
+                    parameter.data.copy_(processes.averaged(parameter.data.contiguous()))
         for optimizer in self._optimizers:
             processes.share_gradients(optimizer)
 

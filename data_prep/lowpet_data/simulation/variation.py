@@ -73,8 +73,8 @@ def _random_scanner(
     smallest_mm = max(0.85 * fwhm_mm, math.pi * diameter_mm / MOST_CRYSTALS)
     crystal_mm = max(smallest_mm, fwhm_mm * rng.uniform(0.9, 1.3))
     # Thin rays give whiter noise, but draw rings unless they are about as close as the voxels.
-    ray_width = 0.0 if rng.random() < 0.55 and 2.6 * voxel_mm > smallest_mm else 1.0
-    crystal_mm = crystal_mm if ray_width else min(crystal_mm, 2.6 * voxel_mm)
+    ray_width = 0.0 if rng.random() < 0.5 and 3.2 * voxel_mm > smallest_mm else 1.0
+    crystal_mm = crystal_mm if ray_width else min(crystal_mm, 3.2 * voxel_mm)
     crystals = 16 * max(6, round(math.pi * diameter_mm / crystal_mm / 16))
     isotropic = rng.random() < 0.4
     slice_mm = voxel_mm if isotropic else fwhm_mm * log_uniform(rng, 0.42, 0.85)
