@@ -4,7 +4,7 @@
     python benchmarks/reconstruction.py STIR
 
 Both start from sinograms, and compute their system matrix and sensitivities. STIR runs two
-iterations, and the second one's time stands for the other three.
+iterations, and the second one's time stands for the other three. lowpet's is the median of five.
 """
 
 import os
@@ -128,7 +128,7 @@ def write_for_stir(prompts: np.ndarray, folder: Path) -> None:
 def main(stir: Path) -> None:
     prompts = scans()
     image = lowpet_run(prompts[:1], iterations=2)[1]  # also loads the compiled kernels
-    ours = [min(lowpet_run(prompts[:count])[0] for _ in range(2)) for count in (1, 6)]
+    ours = [np.median([lowpet_run(prompts[:count])[0] for _ in range(5)]) for count in (1, 6)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_for_stir(prompts[0], folder)

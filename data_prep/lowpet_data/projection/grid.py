@@ -65,10 +65,3 @@ class Grid:
         """[x, y]: whether a voxel's centre is in a circle around the axis."""
         x, y, _ = self.axes_mm
         return np.hypot(x[:, None], y) <= diameter_mm / 2
-
-    def refined(self, factors: tuple[int, int, int]) -> Self:
-        """The same box, with each voxel split `factors` ways."""
-        shape = tuple(np.multiply(self.shape, factors).tolist())
-        return type(self)(
-            shape, tuple(np.divide(self.voxel_mm, factors).tolist()), self.centre_z_mm
-        )

@@ -33,12 +33,10 @@ def estimate_efficiencies(uniform: Acquisition) -> np.ndarray:
             f"{MIN_COUNTS_PER_CRYSTAL}: scan the cylinder for longer"
         )
     body = estimation.segmented_body(counts)
-    scatter = sum(
-        bed.background - randoms.background
-        for bed, randoms in zip(estimation.with_scatter(counts, body), counts, strict=True)
-    )
+    scattered = estimation.with_scatter(counts, body)
+    scatter = net - np.add.reduce([bed.prompts - bed.background for bed in scattered])
     beds = zip(estimation.outline_model.projectors, body.factors, strict=True)
-    trues = sum(projector.forward(body.mu) * factors for projector, factors in beds)
+    trues = np.add.reduce([projector.forward(body.mu) * factors for projector, factors in beds])
     trues *= (net.sum() - scatter.sum()) / trues.sum()
     return fit_efficiencies(scanner, net, ratio(trues + scatter, estimation.efficiency))
 
