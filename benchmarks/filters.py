@@ -13,8 +13,6 @@ from scipy import ndimage
 
 from lowpet.filters import AnisotropicDiffusion, NonlocalMeans
 
-ITERATIONS = 5
-
 
 def seconds(job: Callable[[], object], repeat: int) -> float:
     return min(timeit.repeat(job, number=1, repeat=repeat))
@@ -27,23 +25,30 @@ def main() -> None:
     def scipy_and_dipy() -> None:
         nlmeans(ndimage.median_filter(image, 3), 7.0, patch_radius=1, block_radius=2, rician=False)
 
-    def simpleitk() -> None:
-        SimpleITK.GradientAnisotropicDiffusion(
-            SimpleITK.GetImageFromArray(image), timeStep=0.06, numberOfIterations=ITERATIONS
-        )
+    def simpleitk(iterations: int) -> float:
+        def run() -> None:
+            SimpleITK.GradientAnisotropicDiffusion(
+                SimpleITK.GetImageFromArray(image), timeStep=0.06, numberOfIterations=iterations
+            )
 
-    races = {
-        "non-local means, SciPy + DIPY": (NonlocalMeans(), scipy_and_dipy),
-        f"{ITERATIONS} diffusion steps, SimpleITK": (
-            AnisotropicDiffusion(iterations=ITERATIONS),
-            simpleitk,
-        ),
+        return seconds(run, repeat=2)
+
+    def ours(transform: Callable[[np.ndarray], object]) -> float:
+        return seconds(lambda: transform(image[None]), repeat=3)
+
+    few, many = (
+        np.array([ours(AnisotropicDiffusion(iterations=count)), simpleitk(count)])
+        for count in (2, 10)
+    )
+    rows = {
+        "non-local means; SciPy + DIPY": (ours(NonlocalMeans()), seconds(scipy_and_dipy, repeat=2)),
+        "diffusion, 2 iterations; SimpleITK": few,
+        "diffusion, 10 iterations": many,
+        "diffusion, each further iteration": (many - few) / 8,
     }
-    print(f"{'job, peer':32}{'lowpet s':>10}{'peer s':>10}{'ratio':>8}")
-    for name, (transform, peer) in races.items():
-        ours = seconds(lambda transform=transform: transform(image[None]), repeat=3)
-        theirs = seconds(peer, repeat=2)
-        print(f"{name:32}{ours:10.2f}{theirs:10.2f}{theirs / ours:8.1f}")
+    print(f"{'job; peer':36}{'lowpet s':>10}{'peer s':>10}{'ratio':>8}")
+    for name, (own, peer) in rows.items():
+        print(f"{name:36}{own:10.3f}{peer:10.3f}{peer / own:8.1f}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The image from which the edge-preserving filters decide what is an edge."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from lowpet.filters.median import median_3x3x3
@@ -14,10 +16,12 @@ def guide_image(volume: np.ndarray, strength: float, *, poisson: bool) -> np.nda
     2 sqrt(counts), whose SD is 1 in hot and cold tissue alike. Without it, the SD in typical tissue
     stands for the whole image.
     """
-    scale = counts_per_unit(volume)
+    with ThreadPoolExecutor(1) as pool:  # the estimate uses one core, so the median runs beside it
+        pending = pool.submit(median_3x3x3, volume)
+        scale, median = counts_per_unit(volume), pending.result()
     if not (scale and strength):
         return None
-    counts = np.maximum(median_3x3x3(volume) * np.float32(scale), 0)
+    counts = np.maximum(median * np.float32(scale), 0)
     if poisson:
         return np.sqrt(counts) * np.float32(2 / strength)
     return counts / np.float32(strength * np.sqrt(scale * tissue_level(volume)))
