@@ -1,12 +1,17 @@
 """Outputs appear whole or not at all, and replace nothing unless asked."""
 
+import glob
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lowpet_data.errors import InputError
+
+_SCRATCH = ".{name}.partial-"
+_ANY_SCRATCH = _SCRATCH.format(name="*") + "*"
+_LOCK = ".lock"
 
 
 def require_new(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -16,7 +21,9 @@ def require_new(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> 
     for parent in path.parents:
         if parent.exists() and not parent.is_dir():
             raise InputError(f"{path} cannot be made: {parent} is a file, not a folder")
-    taken = any(path.iterdir()) if path.is_dir() else path.exists()
+    taken = path.exists()
+    if path.is_dir():
+        taken = any(not entry.match(_ANY_SCRATCH) for entry in path.iterdir())
     if taken and not overwrite:
         raise InputError(f"{path} already exists: choose another output, or add --overwrite")
 
@@ -31,11 +38,10 @@ def staged(path: Path, *, overwrite: bool, stale: Iterable[str] = ()) -> Iterato
     """
     require_new(path, overwrite=overwrite)
     path = path.resolve()
-    home = next(parent for parent in path.parents if parent.exists())
-    with tempfile.TemporaryDirectory(prefix=f".{path.name[:64]}.partial-", dir=home) as scratch:
-        stand_in = Path(scratch, path.name)
+    with _scratch_for(path) as scratch:
+        stand_in = scratch / path.name
         yield stand_in
-        companions = [entry for entry in Path(scratch).iterdir() if entry != stand_in]
+        companions = [entry for entry in scratch.iterdir() if entry != stand_in]
         moves = [(entry, path.with_name(entry.name)) for entry in [*companions, stand_in]]
         for source, target in moves:
             require_new(target, overwrite=overwrite)
@@ -48,6 +54,24 @@ def staged(path: Path, *, overwrite: bool, stale: Iterable[str] = ()) -> Iterato
                 _merge_folder(source, target, stale)
             else:
                 source.replace(target)
+
+
+@contextmanager
+def _scratch_for(path: Path) -> Iterator[Path]:
+    """An empty folder on `path`'s file system. Its lock tells it from one left by a killed run."""
+    from filelock import FileLock
+
+    # An existing folder may be a mount point, or the only place where the user can write.
+    home = next(folder for folder in (path, *path.parents) if folder.is_dir())
+    prefix = _SCRATCH.format(name=path.name[:48])
+    for lock in home.glob(f"{glob.escape(prefix)}*/{_LOCK}"):
+        with suppress(OSError):
+            FileLock(lock).acquire(blocking=False).lock.release()
+            shutil.rmtree(lock.parent)
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=home) as top, FileLock(Path(top, _LOCK)):
+        scratch = Path(top, "new")
+        scratch.mkdir()
+        yield scratch
 
 
 def _merge_folder(source: Path, target: Path, stale: Iterable[str]) -> None:

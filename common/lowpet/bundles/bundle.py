@@ -1,5 +1,6 @@
 """A bundle on disk: the one definition of a method."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,6 +40,13 @@ class Bundle:
         """What the bundle was trained or tuned on; empty if it was neither."""
         record = self.folder / TRAINING_RECORD
         return read_json(record) if record.is_file() else {}
+
+    def digest(self, *settings: object) -> str:
+        """A hash of the configs, the weights and `settings`: all that a result depends on."""
+        digest = hashlib.sha256(repr(settings).encode())
+        for file in sorted([*self.folder.glob("configs/*.json"), *self.folder.glob("models/*.*")]):
+            digest.update(file.read_bytes())
+        return digest.hexdigest()
 
     def config_file(self, name: str) -> Path:
         return self.folder / "configs" / f"{name}.json"

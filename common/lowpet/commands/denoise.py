@@ -22,7 +22,8 @@ def denoise(
 
     The result has the input's grid, units and timing; each frame is denoised at its own noise
     level. OUT's ending picks the format, and with none it is the input's. A tree keeps its names,
-    and a bad scan in it is listed under `failures` while the others go on.
+    and a bad scan in it is listed under `failures` while the others go on. If a tree's run is
+    killed, the same command resumes it.
 
     --method       a name from `lowpet info`, or a bundle's folder
     --anatomy      a CT or MR of the scan, for deep_image_prior
@@ -36,6 +37,7 @@ def denoise(
 
     from lowpet.inference.scans import ScanJobs
 
-    jobs = ScanJobs(scans, out, uncertainty, qc, overwrite)
+    identity = bundle.digest(Path(scans).resolve(), strength, uncertainty, qc)
+    jobs = ScanJobs(scans, out, uncertainty, qc, overwrite, identity=identity)
     settings = {"dataset": jobs, "anatomy": anatomy and Path(anatomy), "strength": strength}
     return bundle.build("inference", "evaluator", settings).denoise_all()

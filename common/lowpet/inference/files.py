@@ -1,6 +1,7 @@
 """Denoising from files to files."""
 
 import logging
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ from tqdm import tqdm
 from lowpet.inference.denoiser import Denoiser
 from lowpet.inference.scans import ScanJob, ScanJobs
 from lowpet_data.errors import InputError
-from lowpet_data.formats import read_volume, write_volume
+from lowpet_data.formats import read_volume, staged_volume
+from lowpet_data.outputs import staged
 
 log = logging.getLogger(__name__)
 
@@ -40,33 +42,42 @@ class ScanEvaluator:
 
     def denoise_all(self) -> dict[str, Any]:
         outputs, failures = [], []
-        many = self.dataset.is_tree
+        many, refused_by_disk = self.dataset.is_tree, False
+        self.dataset.mark_unfinished()
         for job in tqdm(self.dataset, "Denoising", unit="scan", disable=not many or None):
             try:
-                outputs += self._denoise(job)
+                if not job.done:
+                    self._denoise(job)
+                outputs += job.results
             except (InputError, OSError) as error:
                 message = str(error) if str(job.scan) in str(error) else f"{job.scan}: {error}"
                 if not many:
                     raise InputError(message) from error
                 log.error("Failed: %s", message)
                 failures.append(message)
+                refused_by_disk |= isinstance(error, OSError)
+        if not refused_by_disk:
+            self.dataset.mark_finished()
         return {"method": self.denoiser.name, "outputs": outputs, "failures": failures}
 
-    def _denoise(self, job: ScanJob) -> list[Path]:
+    def _denoise(self, job: ScanJob) -> None:
         if job.fault:
             raise InputError(job.fault)
         scan, overwrite = read_volume(job.scan), self.dataset.overwrite
+        deviation = None
         if job.uncertainty:
             denoised, deviation = self.denoiser.with_uncertainty(
                 scan, self.anatomy, strength=self.strength
             )
-            write_volume(deviation, job.uncertainty, overwrite=overwrite)
         else:
             denoised = self.denoiser(scan, self.anatomy, strength=self.strength)
-        if job.qc:
-            from lowpet.inference.picture import write_qc_picture
+        # The results appear together and the image last, so that it stands for all of them.
+        with ExitStack() as results:
+            for volume, file in ((denoised, job.output), (deviation, job.uncertainty)):
+                if volume and file:
+                    results.enter_context(staged_volume(volume, file, overwrite=overwrite))
+            if job.qc:
+                from lowpet.inference.picture import write_qc_picture
 
-            write_qc_picture(scan, denoised, job.qc, overwrite=overwrite)
-        del scan
-        write_volume(denoised, job.output, overwrite=overwrite)
-        return [file for file in (job.output, job.uncertainty, job.qc) if file]
+                picture = results.enter_context(staged(job.qc, overwrite=overwrite))
+                write_qc_picture(scan, denoised, picture)

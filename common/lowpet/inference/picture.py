@@ -7,13 +7,12 @@ from matplotlib.figure import Figure
 
 from lowpet_data.body import body_mask
 from lowpet_data.orientation import canonical_spacing_mm, to_canonical
-from lowpet_data.outputs import staged
 from lowpet_data.volume import Volume
 
 _VIEWS = {"Coronal": 1, "Sagittal": 0, "Transverse": 2}
 
 
-def write_qc_picture(before: Volume, after: Volume, file: Path, *, overwrite: bool) -> None:
+def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
     """Three planes through the centre of the activity, of the last frame, at the true aspect."""
     noisy, clean = (
         np.nan_to_num(
@@ -43,5 +42,4 @@ def write_qc_picture(before: Volume, after: Volume, file: Path, *, overwrite: bo
     for colours, panels in ((activity, grid[:, :2]), (removed, grid[:, 2])):
         bar = figure.colorbar(colours, ax=panels, location="bottom", aspect=12 * panels.ndim)
         bar.set_label(before.units, parse_math=False)
-    with staged(file, overwrite=overwrite) as stand_in:
-        figure.savefig(stand_in, dpi=100)
+    figure.savefig(file, dpi=100)

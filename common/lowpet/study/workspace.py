@@ -43,8 +43,5 @@ def job_name(cohort: Cohort, bundles: list[Bundle], *settings: object) -> str:
         for path in (value for value in astuple(scan) if isinstance(value, Path)):
             digest.update(repr((path.stat().st_size, path.stat().st_mtime_ns)).encode())
     for bundle in bundles:
-        for file in sorted(
-            [*bundle.folder.glob("configs/*.json"), *bundle.folder.glob("models/*.*")]
-        ):
-            digest.update(file.read_bytes())
+        digest.update(bundle.digest().encode())
     return digest.hexdigest()[:20]

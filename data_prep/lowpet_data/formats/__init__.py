@@ -3,7 +3,7 @@
 from lowpet_data.formats.description import describe
 from lowpet_data.formats.finding import find_scans
 from lowpet_data.formats.naming import output_name, output_path, require_writable
-from lowpet_data.formats.volumes import read_volume, write_volume
+from lowpet_data.formats.volumes import read_volume, staged_volume, write_volume
 
 __all__ = [
     "describe",
@@ -12,5 +12,6 @@ __all__ = [
     "output_path",
     "read_volume",
     "require_writable",
+    "staged_volume",
     "write_volume",
 ]

@@ -1,5 +1,7 @@
 """The one reader and the one writer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +42,14 @@ def write_volume(volume: Volume, path: Path | str, *, overwrite: bool = False) -
 
     A volume that was read from DICOM needs no ending: `path` is then the series' folder.
     """
-    path = header_path(Path(path))
+    with staged_volume(volume, Path(path), overwrite=overwrite) as written:
+        return written
+
+
+@contextmanager
+def staged_volume(volume: Volume, path: Path, *, overwrite: bool) -> Iterator[Path]:
+    """As `write_volume`, but the image appears only once the block has succeeded."""
+    path = header_path(path)
     from_dicom = volume.source is not None and volume.source.format == DICOM.name
     kind = format_for(path) or (DICOM if from_dicom else None)
     if kind is None:
@@ -48,7 +57,7 @@ def write_volume(volume: Volume, path: Path | str, *, overwrite: bool = False) -
     require_writable(path, overwrite=overwrite)
     with staged(path, overwrite=overwrite, stale=[f"{DICOM_FILE_PREFIX}*.dcm"]) as stand_in:
         kind.module.write(volume, stand_in, path)
-    return path
+        yield path
 
 
 def _check_geometry(affine: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """DICOM PET series, read and written. CT and MR series are read too."""
 
+import logging
 import warnings
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from lowpet_data.formats.dicom import reading, series, writing
 from lowpet_data.volume import Volume
 
 # pydicom warns of each value that breaks the standard, and scanners' files are full of them.
+logging.getLogger("pydicom").setLevel(logging.ERROR)
 
 
 def may_be_image(file: Path) -> bool:
