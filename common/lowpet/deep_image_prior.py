@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.inferers import Inferer
+from scipy import ndimage
 from torch import Tensor, nn
 from tqdm import trange
 
@@ -70,7 +71,9 @@ class DeepImagePrior(Inferer):
         if self.start:
             unit = ((positive + _NOISE_FLOOR) / counts_per_unit(body[0])).sqrt()
         fitted = self._fit(copy.deepcopy(network), condition, (noisy - first) / unit)
-        output[box] = (first + unit * _predict(fitted, condition)) * level
+        result = first + unit * _predict(fitted, condition)
+        # Few cubes hold the hottest lesion, and a network can overshoot where it has seen little.
+        output[box] = result.clamp(-_local_peak(-noisy), _local_peak(noisy)) * level
         return output
 
     @torch.enable_grad()
@@ -97,6 +100,10 @@ def _predict(network: Any, condition: Any) -> Tensor:
     for tile in tiles(result.shape, network.multiple, network.reach, _TILE_VOXELS):
         result[tile.written] = network(condition[..., *tile.read])[0, 0][tile.kept]
     return result
+
+
+def _local_peak(image: Tensor) -> Tensor:
+    return torch.as_tensor(ndimage.maximum_filter(image[0, 0].cpu().numpy(), 5)).to(image)
 
 
 def _standardised(anatomy: Tensor, scaled_pet: Tensor) -> Tensor:
