@@ -12,7 +12,7 @@ from lowpet_data.spreadsheet import text_cell
 def write_sheets(findings: Findings, folder: Path) -> None:
     results = findings.results
     sheets = {
-        # Without the times, a study gives the same metrics.csv on any machine or cluster.
+        # Without the times, a rerun or a cluster gives the same metrics.csv.
         "metrics": results.scans.drop(columns="seconds"),
         "summary": findings.summary.reset_index(),
         "statistics": findings.tests,
