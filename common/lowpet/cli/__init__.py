@@ -12,6 +12,7 @@ from importlib import metadata
 import lowpet
 from lowpet.cli.arguments import parse_arguments, usage
 from lowpet.cli.printing import as_text, plain
+from lowpet.cli.startup import tune_process
 from lowpet.commands import SUMMARIES
 from lowpet_data.errors import InputError
 
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Unwind on `kill` as on Ctrl-C, so that partial outputs are removed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return _run(words)
+        return _run(words, own_process=arguments is None)
     except (InputError, OSError) as error:
         print(f"lowpet: {error}", file=sys.stderr)
         return 1
@@ -37,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _run(words: list[str]) -> int:
+def _run(words: list[str], *, own_process: bool) -> int:
     if not words or words[0] in HELP_FLAGS:
         print(_overview())
         return 0
@@ -54,6 +55,8 @@ def _run(words: list[str]) -> int:
         print(usage(command))
         return 0
     options = parse_arguments(command, [word for word in rest if word != "--json"])
+    if own_process:
+        tune_process(name, options)
     with redirect_stdout(sys.stderr):
         result = plain(command(**options))
     print(json.dumps(result, indent=2) if "--json" in rest else as_text(result))

@@ -36,17 +36,30 @@ class Denoiser:
         self.gives_uncertainty = gives_uncertainty
 
     def __call__(
-        self, volume: Volume, anatomy: Volume | None = None, *, strength: float = 1.0
+        self,
+        volume: Volume,
+        anatomy: Volume | None = None,
+        *,
+        strength: float = 1.0,
+        in_place: bool = False,
     ) -> Volume:
-        """`strength` blends the input (0) with the result (1)."""
-        return self._denoise(volume, anatomy, strength, uncertainty=False)[0]
+        """`strength` blends the input (0) with the result (1).
+
+        `in_place` writes the result over the scan's float32 voxels, so a long series is held once.
+        """
+        return self._denoise(volume, anatomy, strength, in_place, uncertainty=False)[0]
 
     def with_uncertainty(
-        self, volume: Volume, anatomy: Volume | None = None, *, strength: float = 1.0
+        self,
+        volume: Volume,
+        anatomy: Volume | None = None,
+        *,
+        strength: float = 1.0,
+        in_place: bool = False,
     ) -> tuple[Volume, Volume]:
         """The denoised scan, and the standard deviation of each voxel's error."""
         self.require_uncertainty()
-        denoised, deviation = self._denoise(volume, anatomy, strength, uncertainty=True)
+        denoised, deviation = self._denoise(volume, anatomy, strength, in_place, uncertainty=True)
         return denoised, deviation
 
     def require_uncertainty(self) -> None:
@@ -54,14 +67,22 @@ class Denoiser:
             raise InputError(f"{self.name} does not estimate its uncertainty: use anydose")
 
     def _denoise(
-        self, volume: Volume, anatomy: Volume | None, strength: float, *, uncertainty: bool
+        self,
+        volume: Volume,
+        anatomy: Volume | None,
+        strength: float,
+        in_place: bool,
+        *,
+        uncertainty: bool,
     ) -> list[Volume]:
         require_pet(volume)
         guide = None
         if anatomy is not None and self.uses_anatomy:
             guide = self._tensor(_on_grid_of(volume, anatomy), volume.affine)
-        frames_shape = (*volume.data.shape[:3], volume.frame_count)
-        results = [np.empty(frames_shape, np.float32, order="F") for _ in range(1 + uncertainty)]
+        step = f"denoised by lowpet {self.name}" + f" at strength {strength:g}" * (strength != 1)
+        results = [volume.derived(volume.data if in_place else _room_for(volume), step)]
+        if uncertainty:
+            results.append(results[0].derived(_room_for(volume), "standard deviation"))
         for index in range(volume.frame_count):
             frame = volume.frame(index)
             # Full float32: TensorFloat would make a GPU's answer differ from a CPU's.
@@ -70,13 +91,12 @@ class Denoiser:
                 output = self.inferer(inputs, self.network, anatomy=guide, uncertainty=uncertainty)
                 output = _blend(inputs, output, strength).cpu().numpy()[0]
             del inputs
+            unknown = ~np.isfinite(frame)
+            kept = frame.T[unknown.T]
             for result, channel in zip(results, output, strict=False):
-                result[..., index] = from_canonical(channel, volume.affine)
-                np.copyto(result[..., index], frame, where=~np.isfinite(frame))
-        step = f"denoised by lowpet {self.name}" + f" at strength {strength:g}" * (strength != 1)
-        denoised = volume.derived(results[0].reshape(volume.data.shape, order="F"), step)
-        deviations = [result.reshape(volume.data.shape, order="F") for result in results[1:]]
-        return [denoised, *(denoised.derived(sd, "standard deviation") for sd in deviations)]
+                result.frame(index)[...] = from_canonical(channel, volume.affine)
+                result.frame(index).T[unknown.T] = kept
+        return results
 
     def _tensor(self, image: np.ndarray, affine: np.ndarray) -> Tensor:
         canonical = np.array(to_canonical(image, affine), np.float32, order="C")
@@ -92,6 +112,10 @@ def require_pet(volume: Volume) -> None:
     if volume.modality != PET or is_ct:
         kind = "CT, by its values near -1000" if volume.modality == PET else volume.modality
         raise InputError(f"this image is {kind}, not PET: give the PET scan")
+
+
+def _room_for(volume: Volume) -> np.ndarray:
+    return np.empty(volume.data.shape, np.float32, order="F")
 
 
 def _blend(inputs: Tensor, output: Tensor, strength: float) -> Tensor:

@@ -65,12 +65,12 @@ class ScanEvaluator:
             raise InputError(job.fault)
         scan, overwrite = read_volume(job.scan), self.dataset.overwrite
         deviation = None
+        # Only the picture needs the noisy voxels afterwards.
+        options: dict[str, Any] = {"strength": self.strength, "in_place": not job.qc}
         if job.uncertainty:
-            denoised, deviation = self.denoiser.with_uncertainty(
-                scan, self.anatomy, strength=self.strength
-            )
+            denoised, deviation = self.denoiser.with_uncertainty(scan, self.anatomy, **options)
         else:
-            denoised = self.denoiser(scan, self.anatomy, strength=self.strength)
+            denoised = self.denoiser(scan, self.anatomy, **options)
         # The results appear together and the image last, so that it stands for all of them.
         with ExitStack() as results:
             for volume, file in ((denoised, job.output), (deviation, job.uncertainty)):

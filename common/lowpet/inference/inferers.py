@@ -37,8 +37,8 @@ class VolumeInferer(Inferer):
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         channels = 2 if kwargs.get("uncertainty") else 1
-        output = inputs.new_zeros((1, channels, *inputs.shape[2:]))
-        output[:, :1] = inputs
+        output = inputs.new_empty((1, channels, *inputs.shape[2:]))
+        output[:, :1], output[:, 1:] = inputs, 0
         if not inputs.max() > 0:
             return output
         box = (..., *body_box(inputs[0, 0].cpu().numpy()))
@@ -47,8 +47,14 @@ class VolumeInferer(Inferer):
         for tile in tiles(body.shape[2:], network.multiple, network.reach, self.tile_voxels):
             piece = network.restore(body[..., *tile.read] / scale)
             restored[..., *tile.written] = piece[:, :channels, *tile.kept] * scale
+            del piece
         if self.keep_total:
             image, magnitude = restored[:, :1], restored[:, :1].abs()
-            lost = body.sum(dtype=torch.float64) - image.sum(dtype=torch.float64)
+            lost = _total(body) - _total(image)
             image.add_(magnitude, alpha=float(lost / magnitude.sum().clamp_min(1e-30)))
         return output
+
+
+def _total(image: Tensor) -> Tensor:
+    # Rows first: torch would copy the whole image to add it up in float64.
+    return image.sum(dim=-1).sum(dtype=torch.float64)

@@ -62,26 +62,40 @@ class Tile(NamedTuple):
 def tiles(
     shape: Sequence[int], multiple: Sequence[int], reach: Sequence[int], max_voxels: int
 ) -> Iterator[Tile]:
-    """Cut a volume into pieces that each carry all that a network can see, so no seam shows."""
+    """Cut a volume into pieces that each carry all that a network can see, so no seam shows.
+
+    Of the cuts whose pieces fit `max_voxels`, or come nearest to it, this is the least work.
+    """
     halos = [math.ceil(far / step) * step for far, step in zip(reach, multiple, strict=True)]
-    cores, counts = list(shape), [1, 1, 1]
 
-    def voxels() -> int:
-        sides = zip(cores, halos, shape, counts, strict=True)
-        return math.prod(min(core + halo * min(n - 1, 2), side) for core, halo, side, n in sides)
+    def cost(cuts: tuple[_Cut, ...]) -> tuple[int, int]:
+        largest = math.prod(cut.longest for cut in cuts)
+        return max(largest, max_voxels), math.prod(cut.total for cut in cuts)
 
-    while voxels() > max_voxels:
-        axis = max(range(3), key=lambda axis: cores[axis] / (halos[axis] + multiple[axis]))
-        if cores[axis] <= halos[axis] + multiple[axis]:
-            break
-        counts[axis] += 1
-        cores[axis] = math.ceil(shape[axis] / counts[axis] / multiple[axis]) * multiple[axis]
-
-    for spans in itertools.product(*map(_spans, shape, cores, halos)):
+    best = min(itertools.product(*map(_cuts, shape, multiple, halos)), key=cost)
+    for spans in itertools.product(*(cut.spans for cut in best)):
         yield Tile(*zip(*spans, strict=True))
+
+
+class _Cut(NamedTuple):
+    """One axis in pieces, with the longest piece's length and the sum of all, halos included."""
+
+    spans: list[tuple[slice, slice, slice]]
+    longest: int
+    total: int
+
+
+def _cuts(side: int, multiple: int, halo: int) -> Iterator[_Cut]:
+    """Ever more pieces, down to those that keep no more than a halo's length."""
+    counts = range(1, math.ceil(side / (halo + multiple)) + 1)
+    for core in dict.fromkeys(math.ceil(side / count / multiple) * multiple for count in counts):
+        spans = list(_spans(side, core, halo))
+        lengths = [read.stop - read.start for read, _, _ in spans]
+        yield _Cut(spans, max(lengths), sum(lengths))
 
 
 def _spans(side: int, core: int, halo: int) -> Iterator[tuple[slice, slice, slice]]:
     for start in range(0, side, core):
-        stop, first = min(start + core, side), max(start - halo, 0)
-        yield slice(first, stop + halo), slice(start - first, stop - first), slice(start, stop)
+        stop = min(start + core, side)
+        first, last = max(start - halo, 0), min(stop + halo, side)
+        yield slice(first, last), slice(start - first, stop - first), slice(start, stop)

@@ -1,5 +1,6 @@
 """lowpet's own network: blind to dose, unit and scanner."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,6 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lowpet.networks.base import VolumeNetwork
+
+# From further off than this share of the receptive field, a trained network takes about 1e-4 of the
+# tissue level. Tiles without that rim are half the work. `benchmarks/seams.py` measures it.
+_SHARE_OF_FIELD_IN_USE = 0.7
 
 
 class AnyDoseNet(VolumeNetwork):
@@ -27,7 +32,8 @@ class AnyDoseNet(VolumeNetwork):
     ) -> None:
         coarsest = 2 ** len(widths)
         convolutions = sum(4 * count * 2**level for level, count in enumerate(blocks, 1))
-        reach = 9 + convolutions - 2 * blocks[-1] * coarsest + coarsest
+        field = 9 + convolutions - 2 * blocks[-1] * coarsest + coarsest
+        reach = math.ceil(_SHARE_OF_FIELD_IN_USE * field)
         super().__init__(multiple=(coarsest,) * 3, reach=(reach,) * 3)
         self.stem = _Convolution(3, widths[0], 4, stride=2, padding=1)
         steps = list(zip(pairwise(widths), blocks, strict=False))
@@ -43,21 +49,26 @@ class AnyDoseNet(VolumeNetwork):
 
     def restore_padded(self, scaled: Tensor) -> Tensor:
         light = smoothed(scaled, 1)
-        smooth = smoothed(light, 2)
-        detail, level = scaled - smooth, smooth.abs() + 0.02
-        roughness = smoothed(smoothed(detail.abs(), 1), 2) + 0.005 * level
-        inputs = [detail / roughness, 0.5 * (roughness / level).log() + 1, 0.5 * level.log()]
-        features = self.stem(torch.stack([each[:, 0] for each in inputs], 4).permute(0, 4, 1, 2, 3))
+        features, roughness = _relative_inputs(scaled, smoothed(light, 2))
+        features = self.stem(features)
         skips: list[Tensor] = []
         for down in self.encoder:
             skip, features = down(features)
             skips.append(skip)
         features = self.middle(features)
-        for index, up in enumerate(self.decoder):
-            features = up(features, skips[len(skips) - 1 - index])
+        for up in self.decoder:
+            features = up(features, skips.pop())
         maps = _to_full_resolution(self.head(features)).float()
         image = scaled + maps[:, :1] * (scaled - light) + maps[:, 1:2] * roughness
         return torch.cat([image, (maps[:, 2:] - 1).clamp(-8.0, 4.0).exp() * roughness], dim=1)
+
+
+def _relative_inputs(scaled: Tensor, smooth: Tensor) -> tuple[Tensor, Tensor]:
+    """The network's three input channels, and the roughness."""
+    detail, level = scaled - smooth, smooth.abs() + 0.02
+    roughness = smoothed(smoothed(detail.abs(), 1), 2) + 0.005 * level
+    inputs = [detail / roughness, 0.5 * (roughness / level).log() + 1, 0.5 * level.log()]
+    return torch.stack([each[:, 0] for each in inputs], 4).permute(0, 4, 1, 2, 3), roughness
 
 
 def smoothed(image: Tensor, step: int) -> Tensor:

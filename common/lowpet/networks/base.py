@@ -13,7 +13,7 @@ class VolumeNetwork(nn.Module):
     `forward` is the whole method and is what gets exported. Training and tiled inference call
     `restore` on pieces of a volume that they have divided by the whole volume's `scale`.
     A subclass implements `restore_padded` and states two sizes, in voxels along x, y and z:
-    `multiple`, which its input's sides must divide by, and `reach`, how far an output voxel sees.
+    `multiple`, which its input's sides must divide by, and `reach`, how far a voxel's effect shows.
     """
 
     def __new__(cls, *args: Any, **settings: Any) -> Self:

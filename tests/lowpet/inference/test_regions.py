@@ -24,6 +24,14 @@ def test_tiles_write_every_voxel_once_from_the_right_place(shape, multiple, reac
     assert (seen == 1).all()
 
 
+def test_a_long_body_is_cut_across_its_length_within_the_budget():
+    shape = (160, 104, 1200)
+    pieces = list(tiles(shape, (8, 8, 8), (40, 40, 40), 6_000_000))
+    voxels = [np.prod([part.stop - part.start for part in tile.read]) for tile in pieces]
+    assert max(voxels) <= 6_000_000
+    assert sum(voxels) == 160 * 104 * (1200 + 80 * 4)
+
+
 @given(triples(0, 9), triples(0, 9))
 def test_a_margin_of_zeros_only_moves_the_box(before, after):
     image = noisy_blobs()[0].data

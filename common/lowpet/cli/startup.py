@@ -1,0 +1,33 @@
+"""What makes the `lowpet` program start sooner.
+
+Each of these changes the whole process, so none is done to a program that imports lowpet.
+"""
+
+import atexit
+import gc
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from lowpet.bundles import shipped_bundles
+
+# MONAI works without these, but imports each one that it finds, which takes it three seconds.
+_UNUSED_BY_SHIPPED_METHODS = [
+    *("ignite", "mlflow", "onnx", "onnxruntime", "pandas", "requests"),
+    *("scipy.signal", "skimage", "sklearn"),
+]
+
+
+def tune_process(command: str, options: Mapping[str, Any]) -> None:
+    # Libraries make a million lasting objects as they load. Full collections only walk over them,
+    # again and again, and once more at exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 10_000)
+    atexit.register(gc.freeze)
+    # Large tensors in huge pages, on Linux: filling them by small pages takes a fifth of the time.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # A user's bundle may use any part of MONAI.
+    shipped = [bundle.name for bundle in shipped_bundles()]
+    if command == "denoise" and options.get("method", "anydose") in shipped:
+        for name in _UNUSED_BY_SHIPPED_METHODS + ["matplotlib"] * (not options.get("qc")):
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
