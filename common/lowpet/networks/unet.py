@@ -64,7 +64,10 @@ class UNet(VolumeNetwork):
             features = down(features)
         for index, merge in enumerate(self.decoder):
             features = merge(features, skips[len(skips) - 1 - index])
-        output = self.head(features)[:, 0]
+        # Written out, because a 1 x 1 convolution rounds differently with one thread and with two.
+        bias = self.head.bias
+        assert bias is not None
+        output = (features * self.head.weight).sum(1) + bias
         return output + stacks[:, self.slices // 2] if self.residual else output
 
 
