@@ -37,9 +37,9 @@ def describe(volume: Volume) -> dict[str, Any]:
 
 def _values(volume: Volume) -> dict[str, Any]:
     low, high, total, count = np.inf, -np.inf, 0.0, 0
-    for index in range(volume.frame_count):
-        frame = volume.frame(index).ravel("K")
-        finite = frame[np.isfinite(frame)].astype(np.float32, copy=False)
+    for voxels in np.nditer(volume.data, ["external_loop", "buffered"], buffersize=2**16):
+        chunk = np.asarray(voxels)
+        finite = chunk[np.isfinite(chunk)].astype(np.float32, copy=False)
         low, high = finite.min(initial=low), finite.max(initial=high)
         total, count = total + float(finite.sum(dtype=np.float64)), count + finite.size
     summary = {"min": float(low), "max": float(high), "mean": total / count} if count else {}

@@ -7,7 +7,7 @@ the 2018 standard and cold in earlier ones, and the lung insert may be left out.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage, optimize, stats
+from scipy import ndimage, optimize, special
 
 from lowpet_data.nema.body import Body
 from lowpet_data.nema.regions import View, lattice, midpoints, on_circle
@@ -18,9 +18,10 @@ SPHERE_CIRCLE_MM = 57.2
 SECTION_GRID_MM = midpoints(340, 170)
 _SECTION_MM2 = (42_000, 68_000)
 _BLUR_MM, _STEP_MM = 4.0, 4.0
-# Blurred this much, spheres of each size stand out by a different amount.
+# Blurred this much, spheres of each size stand out by a different amount: the share of the Gaussian
+# that lies within each one's radius.
 _SEARCH_BLUR_MM = 8.0
-_RESPONSES = stats.maxwell.cdf(SPHERE_DIAMETERS_MM / 2, scale=_SEARCH_BLUR_MM)
+_RESPONSES = special.gammainc(3 / 2, (SPHERE_DIAMETERS_MM / 2 / _SEARCH_BLUR_MM) ** 2 / 2)
 _LEAST_MATCH = 0.9
 _LEAST_SIGNAL = 0.3
 _CLEAR_SIGNAL_TO_NOISE = 8
@@ -75,7 +76,7 @@ def _with_spheres(rough: View) -> Placement | None:
         return None
     cold = (SPHERE_DIAMETERS_MM > 25) & bool(with_cold)
     signs = np.where(cold, -1, 1)
-    noise = stats.median_abs_deviation(block[filled], scale="normal")
+    noise = np.median(np.abs(block[filled] - np.median(block[filled]))) / special.ndtri(3 / 4)
     together = _fitted(rough, centres[centre], turns[chosen], signs)
     spheres_mm = np.array(
         [

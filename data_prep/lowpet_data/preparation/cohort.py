@@ -13,7 +13,6 @@ from lowpet_data.cohort.table import TABLE_NAME
 from lowpet_data.errors import InputError
 from lowpet_data.jobs import run_jobs
 from lowpet_data.noise_levels import PatchIndex
-from lowpet_data.noise_levels.picture import draw_samples
 from lowpet_data.outputs import require_new, staged
 from lowpet_data.preparation.discovery import find_subjects, refuse_together
 from lowpet_data.preparation.images import Task
@@ -119,6 +118,9 @@ def _require_alike(records: dict[Path, Record], tasks: list[Task], out: Path) ->
 
 
 def _summarise(scans: list[Scan], out: Path) -> None:
+    # Here, so that `lowpet reconstruct` does not wait for Matplotlib.
+    from lowpet_data.noise_levels.picture import draw_samples
+
     index = PatchIndex.build([scan for scan in scans if scan.fraction < 1])
     with staged(out / TABLE_NAME, overwrite=True) as table:
         index.write(table.parent)

@@ -12,7 +12,7 @@ from lowpet.cli import main
 from lowpet_data.cohort import check_images, read_cohort
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume, write_volume
-from lowpet_data.preparation import cohort as preparation
+from lowpet_data.noise_levels import picture
 from lowpet_data.preparation.images import Task
 from lowpet_data.simulation import simulate_listmode
 
@@ -48,7 +48,7 @@ def ran(monkeypatch):
     """The subjects that were reconstructed. Drawing is slow, so there is no picture."""
     names, run = [], Task.run
     monkeypatch.setattr(Task, "run", lambda task: names.append(task.subject.name) or run(task))
-    monkeypatch.setattr(preparation, "draw_samples", lambda *_, **__: None)
+    monkeypatch.setattr(picture, "draw_samples", lambda *_, **__: None)
     return names
 
 
@@ -195,7 +195,7 @@ def test_a_bed_without_its_header_and_a_foreign_output_are_refused(raw, out):
 
 
 def test_a_cluster_makes_the_same_cohort(raw, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(preparation, "draw_samples", lambda *_, **__: None)
+    monkeypatch.setattr(picture, "draw_samples", lambda *_, **__: None)
     with distributed.LocalCluster(
         n_workers=2, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ) as cluster:
