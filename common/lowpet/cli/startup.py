@@ -24,7 +24,7 @@ def tune_process(command: str, options: Mapping[str, Any]) -> None:
     # again and again, and once more at exit.
     gc.set_threshold(*gc.get_threshold()[:2], 10_000)
     atexit.register(gc.freeze)
-    # Large tensors in huge pages, on Linux: filling them by small pages takes a fifth of the time.
+    # Large tensors in huge pages, where Linux has them: fewer page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # A user's bundle may use any part of MONAI.
     shipped = [bundle.name for bundle in shipped_bundles()]

@@ -11,7 +11,7 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
-from lowpet.inference.regions import body_box, tiles
+from lowpet.inference.regions import Box, body_box, tiles
 
 
 class FilterInferer(Inferer):
@@ -41,18 +41,23 @@ class VolumeInferer(Inferer):
         output[:, :1], output[:, 1:] = inputs, 0
         if not inputs.max() > 0:
             return output
-        box = (..., *body_box(inputs[0, 0].cpu().numpy()))
-        body, restored = inputs[box], output[box]
+        box = body_box(inputs[0, 0].cpu().numpy())
+        body, restored = _part(inputs, box), _part(output, box)
         scale = network.scale(body).clamp_min(1e-30)
         for tile in tiles(body.shape[2:], network.multiple, network.reach, self.tile_voxels):
-            piece = network.restore(body[..., *tile.read] / scale)
-            restored[..., *tile.written] = piece[:, :channels, *tile.kept] * scale
+            piece = network.restore(_part(body, tile.read) / scale)
+            _part(restored, tile.written).copy_(_part(piece[:, :channels], tile.kept) * scale)
             del piece
         if self.keep_total:
             image, magnitude = restored[:, :1], restored[:, :1].abs()
             lost = _total(body) - _total(image)
             image.add_(magnitude, alpha=float(lost / magnitude.sum().clamp_min(1e-30)))
         return output
+
+
+def _part(images: Tensor, box: Box) -> Tensor:
+    x, y, z = box
+    return images[..., x, y, z]
 
 
 def _total(image: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ _BLOCK = 4
 
 def occupied_box(occupied: np.ndarray) -> Box:
     """The smallest box around the true voxels, of which there must be one."""
-    plane = occupied.any(axis=2)
+    plane = np.asarray(occupied.any(axis=2))
     profiles = plane.any(axis=1), plane.any(axis=0), occupied.any(axis=(0, 1))
     return tuple(slice(int(on[0]), int(on[-1]) + 1) for on in map(np.flatnonzero, profiles))
 

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from lowpet.networks.base import VolumeNetwork
 
-# From further off than this share of the receptive field, a trained network takes about 1e-4 of the
-# tissue level. Tiles without that rim are half the work. `benchmarks/seams.py` measures it.
-_SHARE_OF_FIELD_IN_USE = 0.7
+# The rim of the receptive field moves a trained network's result by under 1e-3 of the tissue level,
+# and costs tiles much work. `benchmarks/seams.py` measures it; at 0.7 it is just over.
+_SHARE_OF_FIELD_IN_USE = 0.8
 
 
 class AnyDoseNet(VolumeNetwork):
@@ -90,6 +90,8 @@ def _to_full_resolution(features: Tensor) -> Tensor:
 
 class _Convolution(nn.Conv3d):
     """On one small volume torch passes over oneDNN for a kernel three times as slow."""
+
+    padding: tuple[int, int, int]
 
     def forward(self, features: Tensor) -> Tensor:
         if not torch.jit.is_scripting() and _may_use_onednn(features):
