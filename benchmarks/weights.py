@@ -30,7 +30,7 @@ HUMANS = {"phantoms": ["torso", "brain"], "fractions": [0.25, 0.125], "realizati
 
 # Seeds from 9000 are left for tests.
 COHORTS: dict[str, list[dict[str, Any]]] = {
-    "varied": [{"seed": 100, "subjects": 520, "phantoms": VARIED, "varied": True}],
+    "varied": [{"seed": 100, "subjects": 163, "phantoms": VARIED, "varied": True}],
     "mice": [
         {"seed": 200, "subjects": 48, **MICE},
         {"seed": 201, "subjects": 16, **THIN_MICE},

@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lowpet.networks.base import VolumeNetwork
+from lowpet.networks.refit import REFIT_REACH, refit_hot_spots
+from lowpet.networks.smoothing import local_mean, smoothed
 
 # The rim of the receptive field moves a trained network's result by under 1e-3 of the tissue level,
-# and costs tiles much work. `benchmarks/seams.py` measures it; at 0.7 it is just over.
-_SHARE_OF_FIELD_IN_USE = 0.8
+# and costs tiles much work. `benchmarks/seams.py` measures it.
+_SHARE_OF_FIELD_IN_USE = 0.7
 
 
 class AnyDoseNet(VolumeNetwork):
@@ -22,6 +24,7 @@ class AnyDoseNet(VolumeNetwork):
     relative roughness and the level. It returns x + a (x - m') + b r, where m' is a lighter
     smoothing and a and b are predicted for each voxel: b = 0 and a = 0, where training starts,
     leaves the image alone. A second channel is the error's standard deviation, a multiple of r.
+    Outside training, `refit_hot_spots` then gives faint lesions back their height.
 
     All convolutions run at half resolution or below, which is what makes it fast. `widths` are the
     channels at 1/2, 1/4, ... resolution, and `blocks` the residual blocks there, down and up.
@@ -32,7 +35,7 @@ class AnyDoseNet(VolumeNetwork):
     ) -> None:
         coarsest = 2 ** len(widths)
         convolutions = sum(4 * count * 2**level for level, count in enumerate(blocks, 1))
-        field = 9 + convolutions - 2 * blocks[-1] * coarsest + coarsest
+        field = 9 + REFIT_REACH + convolutions - 2 * blocks[-1] * coarsest + coarsest
         reach = math.ceil(_SHARE_OF_FIELD_IN_USE * field)
         super().__init__(multiple=(coarsest,) * 3, reach=(reach,) * 3)
         self.stem = _Convolution(3, widths[0], 4, stride=2, padding=1)
@@ -60,24 +63,17 @@ class AnyDoseNet(VolumeNetwork):
             features = up(features, skips.pop())
         maps = _to_full_resolution(self.head(features)).float()
         image = scaled + maps[:, :1] * (scaled - light) + maps[:, 1:2] * roughness
+        if not self.training:
+            image = refit_hot_spots(image, scaled)
         return torch.cat([image, (maps[:, 2:] - 1).clamp(-8.0, 4.0).exp() * roughness], dim=1)
 
 
 def _relative_inputs(scaled: Tensor, smooth: Tensor) -> tuple[Tensor, Tensor]:
     """The network's three input channels, and the roughness."""
     detail, level = scaled - smooth, smooth.abs() + 0.02
-    roughness = smoothed(smoothed(detail.abs(), 1), 2) + 0.005 * level
+    roughness = local_mean(detail.abs()) + 0.005 * level
     inputs = [detail / roughness, 0.5 * (roughness / level).log() + 1, 0.5 * level.log()]
     return torch.stack([each[:, 0] for each in inputs], 4).permute(0, 4, 1, 2, 3), roughness
-
-
-def smoothed(image: Tensor, step: int) -> Tensor:
-    """The (1, 2, 1) / 4 filter along each axis, between voxels `step` apart."""
-    padded, far = functional.pad(image, [step] * 6, mode="replicate"), 2 * step
-    padded = padded[:, :, :-far] + padded[:, :, far:] + 2 * padded[:, :, step:-step]
-    padded = padded[:, :, :, :-far] + padded[:, :, :, far:] + 2 * padded[:, :, :, step:-step]
-    padded = padded[..., :-far] + padded[..., far:] + 2 * padded[..., step:-step]
-    return padded / 64
 
 
 def _to_full_resolution(features: Tensor) -> Tensor:

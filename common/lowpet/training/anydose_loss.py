@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lowpet.networks.anydose import smoothed
+from lowpet.networks.smoothing import local_mean
 from lowpet.training.dataset import MAX_LESIONS
 
 _VOXELS = (1, 2, 3, 4)
@@ -32,14 +32,14 @@ class AnyDoseLoss(nn.Module):
         self, output: Tensor, target: Tensor, image: Tensor, lesions: Tensor, target_noise: Tensor
     ) -> Tensor:
         denoised, deviation = output[:, :1], output[:, 1:]
-        level = smoothed(smoothed(image, 1), 2).abs() + 0.1
+        level = local_mean(image).abs() + 0.1
         squares, weights = (denoised - target).square(), level.rsqrt()
         energy = (level.square() * weights).mean(_VOXELS)
         error = (squares * weights).mean(_VOXELS) / energy
         noise = ((image - target).square() * weights).mean(_VOXELS) / energy
         fidelity = (error + 1e-4).log().mean()
 
-        removed = smoothed(smoothed((image - denoised.detach()).square(), 1), 2)
+        removed = local_mean((image - denoised.detach()).square())
         variance = deviation.square() + target_noise * removed + 1e-8
         surprise = (squares.detach() / variance).clamp_max(100) + variance.log()
         body = level.clamp_max(0.4) - 0.09

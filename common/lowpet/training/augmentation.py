@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lowpet.networks.anydose import smoothed
+from lowpet.networks.smoothing import smoothed
 from lowpet.training.patches import Batch
 
 
