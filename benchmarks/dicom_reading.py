@@ -23,8 +23,8 @@ PRIVATE_ELEMENTS = 120
 REPEATS = 3
 
 
-def make_series(folder: Path) -> Path:
-    data = np.random.default_rng(0).gamma(2, 2000, SHAPE[::-1]).astype(np.float32).T
+def make_series(folder: Path, shape: tuple[int, int, int] = SHAPE) -> Path:
+    data = np.random.default_rng(0).gamma(2, 2000, shape[::-1]).astype(np.float32).T
     injection = Injection(2.5e8, 6586.2, 3600, 70, "F-18", "FDG")
     volume = Volume(data, np.diag([-2.7, -2.7, 2.8, 1]), BQ_PER_ML, (Frame(0, 120),), injection)
     series = write_volume(volume, folder / "series.dcm")
