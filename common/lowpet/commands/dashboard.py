@@ -5,12 +5,22 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from typing import Any
 
-from lowpet.tracking.store import store_file, store_uri
+from lowpet.tracking.store import open_store, store_file, store_uri
 from lowpet_data.errors import InputError
 
 HOST = "127.0.0.1"
+_SERVER_SETTINGS = {
+    # No job runner, and one worker below: a sixth of the memory.
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    # These two serve language models, and reach the internet.
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    # If it finds a `docker` program, it connects to the daemon to remove containers.
+    "PATH": "",
+}
 log = logging.getLogger(__name__)
 
 
@@ -30,16 +40,27 @@ def dashboard(*, port: int = 5000) -> dict[str, Any]:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"port {port} cannot be used ({error}): choose another --port") from None
-    address = f"http://{HOST}:{port}"
-    log.info("Starting the dashboard at %s; Ctrl-C stops it", address)
-    # One worker and no job runner: a sixth of the memory.
+    log.info("Starting the dashboard")
+    # MLflow's front page is in its mode for language models, which shows no runs.
+    page = f"#/experiments/{open_store()[1]}/runs?workflowType=machine_learning"
+    address = f"http://{HOST}:{port}/{page}"
     options = ["--host", HOST, "--port", str(port), "--workers", "1"]
-    settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": uri}
+    options += ["--uvicorn-opts", "--log-level warning"]
+    settings = {**_SERVER_SETTINGS, "MLFLOW_BACKEND_STORE_URI": uri}
     command = [sys.executable, "-m", "mlflow", "server", *options, "--no-serve-artifacts"]
     with subprocess.Popen(command, env=os.environ | settings, stdout=sys.stderr) as server:
         try:
+            while server.poll() is None and not _answers(port):
+                time.sleep(0.2)
+            if server.poll() is None:
+                log.info("Open %s\nCtrl-C stops it", address)
             if server.wait():
                 raise InputError("the MLflow server stopped: its messages are above")
         except KeyboardInterrupt:
             server.terminate()
     return {"dashboard": address}
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0

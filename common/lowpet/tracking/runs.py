@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lowpet.tracking.store import open_store
+from lowpet.tracking.store import open_store, store_faults
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,14 @@ def start_run(name: str, *, kind: str, parent: Run | None = None) -> Iterator[Ru
     """A new run, tagged with its `kind`, that ends as finished, failed or killed."""
     client, experiment = open_store()
     tags = {"kind": kind} | ({"mlflow.parentRunId": parent.id} if parent else {})
-    run = Run(client, client.create_run(experiment, run_name=name, tags=tags).info.run_id)
-    status = "FAILED"
-    try:
-        yield run
-        status = "FINISHED"
-    except KeyboardInterrupt:
-        status = "KILLED"
-        raise
-    finally:
-        client.set_terminated(run.id, status)
+    with store_faults():
+        run = Run(client, client.create_run(experiment, run_name=name, tags=tags).info.run_id)
+        status = "FAILED"
+        try:
+            yield run
+            status = "FINISHED"
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
+        finally:
+            client.set_terminated(run.id, status)

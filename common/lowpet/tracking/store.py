@@ -2,12 +2,16 @@
 
 import logging
 import os
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from filelock import FileLock
+
+from lowpet_data.errors import InputError
+from lowpet_data.outputs import staged
 
 EXPERIMENT = "lowpet"
 _SQLITE = "sqlite:///"
@@ -15,7 +19,7 @@ _SQLITE = "sqlite:///"
 
 def store_uri() -> str:
     """`MLFLOW_TRACKING_URI`, or mlflow/mlflow.db under the working directory."""
-    default = _SQLITE + quote((Path.cwd() / "mlflow" / "mlflow.db").as_posix(), safe="/:")
+    default = _sqlite_uri(Path.cwd() / "mlflow" / "mlflow.db")
     return os.environ.get("MLFLOW_TRACKING_URI") or default
 
 
@@ -30,12 +34,15 @@ def open_store() -> tuple[Any, str]:
     """A client and lowpet's experiment. Made under a lock: two first uses corrupt a new store."""
     from mlflow import MlflowClient
 
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
     uri = store_uri()
     database = store_file(uri)
     if database:
         database.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{database}.lock") if database else nullcontext():
+    with store_faults(), FileLock(f"{database}.lock") if database else nullcontext():
+        if database and not database.exists():
+            # MLflow makes its tables one by one, and can never open a store that has only some.
+            with staged(database, overwrite=False) as draft:
+                MlflowClient(_sqlite_uri(draft)).get_experiment_by_name(EXPERIMENT)
         client = MlflowClient(uri)
         if experiment := client.get_experiment_by_name(EXPERIMENT):
             if experiment.lifecycle_stage == "deleted":
@@ -43,3 +50,31 @@ def open_store() -> tuple[Any, str]:
             return client, experiment.experiment_id
         artifacts = (database.parent / "artifacts").as_uri() if database else None
         return client, client.create_experiment(EXPERIMENT, artifacts)
+
+
+@contextmanager
+def store_faults() -> Iterator[None]:
+    """Report a full, damaged or unreachable store in one message."""
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
+
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    logging.getLogger("mlflow.store.db.utils").addFilter(_is_not_also_raised)
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError) as error:
+        # A server's address may hold a password, so it is not repeated.
+        place = store_file(store_uri()) or "in MLFLOW_TRACKING_URI"
+        cause = getattr(error.__cause__, "orig", error.__cause__) or error
+        raise InputError(
+            f"the MLflow store {place} cannot be used: {str(cause).splitlines()[0]}\n"
+            "Mend that, set MLFLOW_TRACKING_URI to another store, or add --no-tracking"
+        ) from error
+
+
+def _is_not_also_raised(record: logging.LogRecord) -> bool:
+    return record.levelno < logging.ERROR
+
+
+def _sqlite_uri(database: Path) -> str:
+    return _SQLITE + quote(database.as_posix(), safe="/:")
