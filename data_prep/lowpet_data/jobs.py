@@ -3,9 +3,11 @@
 import logging
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from typing import Generic, TypeVar
 from unittest import mock
 
@@ -56,7 +58,10 @@ class _Job(Generic[Item, Result]):
 
 def _in_processes(jobs: list[_Job[Item, Result]], workers: int) -> Iterator[tuple[Item, Result]]:
     threads = str(max(1, (os.cpu_count() or 1) // workers))
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+    lifeline, held = multiprocessing.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(
+        workers, multiprocessing.get_context("spawn"), _end_with, (lifeline,)
+    )
     try:
         # Libraries read these as they load. Submitting is what starts the processes.
         with mock.patch.dict(os.environ, dict.fromkeys(_THREAD_LIMITS, threads)):
@@ -65,8 +70,21 @@ def _in_processes(jobs: list[_Job[Item, Result]], workers: int) -> Iterator[tupl
             yield pending.pop(future), future.result()
     except BrokenExecutor as error:
         raise InputError("a worker died, most likely for memory: use fewer --workers") from error
+    except KeyboardInterrupt:
+        held.close()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _end_with(lifeline: Connection) -> None:
+    """End this worker once its parent lets go or is killed; it would otherwise wait for ever."""
+
+    def watch() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_cluster(jobs: list[_Job[Item, Result]], scheduler: str) -> Iterator[tuple[Item, Result]]:

@@ -1,17 +1,20 @@
 """Outputs appear whole or not at all, and replace nothing unless asked."""
 
+import errno
 import glob
+import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from lowpet_data.errors import InputError
 
 _SCRATCH = ".{name}.partial-"
 _ANY_SCRATCH = _SCRATCH.format(name="*") + "*"
 _LOCK = ".lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def require_new(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -21,6 +24,8 @@ def require_new(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> 
     for parent in path.parents:
         if parent.exists() and not parent.is_dir():
             raise InputError(f"{path} cannot be made: {parent} is a file, not a folder")
+    if not os.access(home := _home(path), os.W_OK):
+        raise InputError(f"{path} cannot be made: you may not write in {home}")
     taken = path.exists()
     if path.is_dir():
         taken = any(not entry.match(_ANY_SCRATCH) for entry in path.iterdir())
@@ -56,22 +61,31 @@ def staged(path: Path, *, overwrite: bool, stale: Iterable[str] = ()) -> Iterato
                 source.replace(target)
 
 
+def _home(path: Path) -> Path:
+    """The nearest folder that exists. That may be `path` itself, which can be a mount point."""
+    return next(folder for folder in (path, *path.resolve().parents) if folder.is_dir())
+
+
 @contextmanager
 def _scratch_for(path: Path) -> Iterator[Path]:
     """An empty folder on `path`'s file system. Its lock tells it from one left by a killed run."""
     from filelock import FileLock
 
-    # An existing folder may be a mount point, or the only place where the user can write.
-    home = next(folder for folder in (path, *path.parents) if folder.is_dir())
-    prefix = _SCRATCH.format(name=path.name[:48])
+    home, prefix = _home(path), _SCRATCH.format(name=path.name[:48])
     for lock in home.glob(f"{glob.escape(prefix)}*/{_LOCK}"):
         with suppress(OSError):
             FileLock(lock).acquire(blocking=False).lock.release()
             shutil.rmtree(lock.parent)
-    with tempfile.TemporaryDirectory(prefix=prefix, dir=home) as top, FileLock(Path(top, _LOCK)):
-        scratch = Path(top, "new")
-        scratch.mkdir()
-        yield scratch
+    try:
+        with TemporaryDirectory(prefix=prefix, dir=home) as top, FileLock(Path(top, _LOCK)):
+            scratch = Path(top, "new")
+            scratch.mkdir()
+            yield scratch
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        advice = f"{os.strerror(error.errno)} for {path}: make room, and run the command again"
+        raise OSError(error.errno, advice) from error
 
 
 def _merge_folder(source: Path, target: Path, stale: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """`lowpet reconstruct`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -69,7 +70,7 @@ def reconstruct(
         raise InputError("--realizations needs --fraction")
 
     from lowpet_data import reconstruction
-    from lowpet_data.formats import write_volume
+    from lowpet_data.formats import staged_volume
     from lowpet_data.listmode import Shares
     from lowpet_data.scanners import load_scanner
 
@@ -109,10 +110,11 @@ def reconstruct(
     corrections = replace(corrections, attenuation=attenuation, scatter=scatter, randoms=randoms)
     acquisition = reconstruction.histogram_beds(beds, found, shares, weight_kg=subject.weight_kg)
     volumes = reconstruction.reconstruct_scans(acquisition, settings, corrections)
-    image, *parts = (
-        write_volume(volume, path, overwrite=overwrite)
-        for volume, path in zip(volumes, paths, strict=True)
-    )
+    with ExitStack() as together:
+        image, *parts = (
+            together.enter_context(staged_volume(volume, path, overwrite=overwrite))
+            for volume, path in zip(volumes, paths, strict=True)
+        )
     return {
         "image": image,
         **({"realizations": parts} if parts else {}),

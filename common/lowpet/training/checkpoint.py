@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lowpet.bundles.weights import save_tensors
+from lowpet_data.outputs import staged
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +49,8 @@ class Checkpoint:
     def save(self, standing: Standing) -> None:
         parts = {name: part.state_dict() for name, part in self.parts.items()}
         content = {"identity": self.identity, "parts": parts, "standing": asdict(standing)}
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.file.with_suffix(".partial")
-        try:
+        with staged(self.file, overwrite=True) as draft:
             save_tensors(content, draft)
-            draft.replace(self.file)
-        finally:
-            draft.unlink(missing_ok=True)
 
     def remove(self) -> None:
         self.file.unlink(missing_ok=True)
