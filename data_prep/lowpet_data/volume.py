@@ -99,6 +99,16 @@ class Volume:
         """A view of one frame's voxels. A static image has frame 0."""
         return self.data[..., index] if self.data.ndim == 4 else self.data
 
+    def require_pet(self, name: Path | str = "this image") -> None:
+        """Refuse a CT or MR: by its header or, for a CT without one, by its air at -1000 HU."""
+        sample = self.frame(0)[::2, ::2, ::2]
+        air = np.count_nonzero((sample > -1100) & (sample < -900))
+        below_water = np.count_nonzero((sample > -850) & (sample < -150))
+        is_ct = air > 0.05 * sample.size and air > 2 * below_water
+        if self.modality != PET or is_ct:
+            kind = "CT, by its values near -1000" if self.modality == PET else self.modality
+            raise InputError(f"{name} is {kind}, not PET: give the PET scan")
+
     def derived(self, data: np.ndarray, step: str) -> Self:
         """The same scan with new voxels, and `step` added to its history."""
         return replace(self, data=data, history=(*self.history, step))

@@ -40,7 +40,10 @@ class BundleWriter:
         record: Mapping[str, Any],
         weights: Mapping[str, Tensor] | None = None,
     ) -> None:
-        """`definitions` are merged into the items of those names, in each config that has them."""
+        """`definitions` go into the items of those names, in each config that has them.
+
+        One that names its class replaces the item, and any other changes some of its arguments.
+        """
         with staged(self.folder, overwrite=self.overwrite) as folder:
             bundle = Bundle(folder)
             for part in ("configs", "docs", "models"):
@@ -55,7 +58,8 @@ class BundleWriter:
                 if name == "train" and self.recipe:
                     config = dict(self.recipe)
                 for item in definitions.keys() & config.keys():
-                    config[item] = {**config[item], **definitions[item]}
+                    whole = "_target_" in definitions[item]
+                    config[item] = {**({} if whole else config[item]), **definitions[item]}
                 _write_json(config, bundle.config_file(name))
             _write_json(_own_metadata(bundle, record), bundle.config_file("metadata"))
             _write_json({"format": FORMAT_VERSION, **record}, folder / TRAINING_RECORD)

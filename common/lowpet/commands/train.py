@@ -29,7 +29,7 @@ def train(
     goes on from its last checkpoint.
 
     --minutes      the time budget; by default that of the bundle's train.json
-    --init         a bundle whose weights to start from
+    --init         a bundle whose weights to start from: METHOD itself, to fine-tune it
     --overlay      a JSON file of settings to lay over train.json, or `paper` for the published ones
     --no-tracking  write no MLflow run
     """
@@ -42,6 +42,8 @@ def train(
         raise InputError(f"--seed must be 0 or more, not {seed}")
     inputs = [Path(cohort), bundle.folder, *([start.folder] if start else [])]
     require_new(Path(out), overwrite=overwrite, inputs=inputs)
+    if overlay == "paper" and not bundle.config_file("paper").is_file():
+        raise InputError(f"{bundle.name} has no published settings: leave out --overlay paper")
     if isinstance(overlay, str | Path):
         overlay = read_json(bundle.config_file("paper") if overlay == "paper" else Path(overlay))
     settings = {**(overlay or {}), "seed": seed} | ({"minutes": minutes} if minutes else {})

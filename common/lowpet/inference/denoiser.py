@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lowpet_data.errors import InputError
 from lowpet_data.orientation import from_canonical, to_canonical
-from lowpet_data.volume import PET, Volume
+from lowpet_data.volume import Volume
 
 
 class Denoiser:
@@ -75,7 +75,7 @@ class Denoiser:
         *,
         uncertainty: bool,
     ) -> list[Volume]:
-        require_pet(volume)
+        volume.require_pet()
         guide = None
         if anatomy is not None and self.uses_anatomy:
             guide = self._tensor(_on_grid_of(volume, anatomy), volume.affine)
@@ -101,17 +101,6 @@ class Denoiser:
     def _tensor(self, image: np.ndarray, affine: np.ndarray) -> Tensor:
         canonical = np.array(to_canonical(image, affine), np.float32, order="C")
         return torch.from_numpy(canonical).nan_to_num_(0, 0, 0).to(self.device)[None, None]
-
-
-def require_pet(volume: Volume) -> None:
-    """Refuse a CT or MR: by its header or, for a CT without one, by its air at -1000 HU."""
-    sample = volume.frame(0)[::2, ::2, ::2]
-    air = np.count_nonzero((sample > -1100) & (sample < -900))
-    below_water = np.count_nonzero((sample > -850) & (sample < -150))
-    is_ct = air > 0.05 * sample.size and air > 2 * below_water
-    if volume.modality != PET or is_ct:
-        kind = "CT, by its values near -1000" if volume.modality == PET else volume.modality
-        raise InputError(f"this image is {kind}, not PET: give the PET scan")
 
 
 def _room_for(volume: Volume) -> np.ndarray:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lowpet.training.centres import BodyCentres, Centres
 from lowpet.training.dataset import Example, TrainingSet
+from lowpet_data.errors import InputError
 
 Batch = dict[str, Tensor]
 
@@ -32,6 +33,12 @@ class PatchSampler:
         transform: Callable[[Batch], Batch] | None = None,
         seed: int = 0,
     ) -> None:
+        numbers = np.array([batch_size, *np.ravel(size)])
+        if numbers.shape != (4,) or numbers.dtype.kind != "i" or numbers.min() < 1:
+            raise InputError(
+                "batch_size must be a whole number above 0, and patch_size three of them: "
+                f"found {batch_size!r} and {size!r}"
+            )
         self.dataset = dataset
         self.size = tuple(size)
         self.batch_size = batch_size

@@ -60,6 +60,8 @@ class Trainer(SupervisedTrainer):
         validation_batches: int = 4,
         train_handlers: Sequence[Any] = (),
     ) -> None:
+        if min(max_epochs, epoch_length) < 1:
+            raise InputError("epochs and steps_per_epoch must each be 1 or more")
         device = torch.device(device)
         processes.join_processes(device)
         self.step = step or SupervisedStep()

@@ -48,6 +48,7 @@ class FilterTuner(Trainer):
             event_names=[ScoreEvents],
             decollate=False,
         )
+        self.logger.disabled = True  # it would print each error a second time
         self.writer, self.minutes, self.dataset = writer, minutes, dataset
         self._filter: Callable[..., Any] = type(inferer.transform)
         self._settings = {k: v for k, v in vars(inferer.transform).items() if k[0] != "_"}

@@ -12,7 +12,7 @@ from lowpet_data.body import tissue_level
 from lowpet_data.cohort.scans import SUBJECT_IMAGES, Cohort, Scan, raise_faults
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
-from lowpet_data.volume import PET, Volume
+from lowpet_data.volume import Volume
 
 
 def check_images(cohort: Cohort) -> None:
@@ -59,8 +59,8 @@ def _read(path: Path, column: str) -> Volume:
     volume = read_volume(path)
     if volume.frame_count > 1:
         raise InputError(f"{path} has {volume.frame_count} frames: give each frame its own row")
-    if column == "image" and volume.modality != PET:
-        raise InputError(f"{path} is {volume.modality}, not PET")
+    if column == "image":
+        volume.require_pet(path)
     np.nan_to_num(volume.data, copy=False, posinf=0, neginf=0)
     if column in ("image", "mask", "noise_free") and not volume.data.max() > 0:
         raise InputError(f"{path} is blank: no voxel is above zero")

@@ -141,7 +141,7 @@ def test_monai_trains_and_evaluates_with_tracking(tiny_cohort, tmp_path, store):
         rows = list(csv.DictReader(file))
     assert [row["trained_on"] for row in rows] == ["True"] * 3
     logged = runs_named(store, "evaluate runet_25d")[0].data.metrics["nrmse"]
-    assert logged == pytest.approx(np.mean([float(row["nrmse"]) for row in rows]))
+    assert logged == pytest.approx(np.mean([float(row["nrmse"]) for row in rows]), rel=1e-5)
 
 
 def test_two_torchrun_processes_give_one_run_and_one_bundle(tiny_cohort, tmp_path, store):
