@@ -77,17 +77,17 @@ def run_table_2(options: Options, mice: Path) -> None:
     papers.side_by_side(gans, options.workers)
     methods = [bundles / name for name in (*UNETS, *MAE_WEIGHTS)]
     papers.compare(options, "table2", test, methods)
-    papers.compare(options, "table2_anydose", test, papers.anydose())
+    papers.compare(options, "table2_anydose", test, ["anydose"])
 
 
 def run_table_3(options: Options, mice: Path) -> None:
     papers.compare(options, "table3", mice, ["runet_25d", *FILTERS], folds=2 if options.toy else 7)
-    papers.compare(options, "table3_anydose", mice, papers.anydose())
+    papers.compare(options, "table3_anydose", mice, ["anydose"])
 
 
 def beside_published(title: str, ours: pd.DataFrame, published: dict[str, tuple]) -> str:
     rows = []
-    for method in (*published, *papers.anydose()):
+    for method in (*published, "anydose"):
         own = ours.loc[method]
         cells = [f"{own.nrmse:.4f} ± {own.nrmse_sd:.4f}", f"{own.psnr:.2f}"]
         cells += [f"{own.ssim:.3f}", f"{own.ncc:.3f}"]

@@ -72,7 +72,7 @@ def main() -> None:
     papers.side_by_side(trainings, options.workers)
     methods = [BASELINE, *(options.results / "bundles" / name for name in TRAINED)]
     papers.compare(options, "study", test, methods)
-    papers.compare(options, "study_anydose", test, papers.anydose())
+    papers.compare(options, "study_anydose", test, ["anydose"])
 
     study = options.results / "study"
     tables = [scores(study, fraction) for fraction in DOSES]

@@ -12,8 +12,6 @@ from typing import Any
 import pandas as pd
 
 import lowpet
-from lowpet.bundles import open_bundle
-from lowpet.bundles.bundle import WEIGHTS
 from lowpet_data.jobs import run_jobs
 from lowpet_data.simulation import simulate_cohort
 
@@ -68,14 +66,9 @@ def train(options: Options, name: str, method: str, cohort: Path, **settings: An
 
 
 def compare(options: Options, name: str, cohort: Path, methods: Sequence, **settings: Any) -> None:
-    if methods and not (options.results / name).exists():
+    if not (options.results / name).exists():
         shared = {key: getattr(options, key) for key in ("minutes", "workers", "tracking")}
         lowpet.compare(cohort, options.results / name, methods=methods, **shared, **settings)
-
-
-def anydose() -> list[str]:
-    """The shipped bundle, which has seen none of these subjects, if it has its weights."""
-    return ["anydose"] if (open_bundle("anydose").folder / WEIGHTS).is_file() else []
 
 
 def summary(study: Path, fraction: float) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from lowpet.bundles import open_bundle
 from lowpet.cli import main
-from lowpet.study import demonstration
+from lowpet.commands import demo_steps
 from lowpet_data.cohort import read_cohort
 
 SCANNER = {"rings": 10, "ring_pitch_mm": 4, "crystals_per_ring": 96, "diameter_mm": 110}
@@ -14,10 +14,10 @@ def test_a_tiny_demo_runs_from_list_mode_to_a_report(tmp_path, monkeypatch, caps
     scanner, out = tmp_path / "scanner.json", tmp_path / "demo"
     scanner.write_text(json.dumps(SCANNER))
     mice = {"subjects": 2, "counts": 3e5, "beds": 1, "scanner": str(scanner)}
-    monkeypatch.setattr(demonstration, "MICE", mice)
+    monkeypatch.setattr(demo_steps, "MICE", mice)
     # A count of steps, where the demo has a time, so that a busy machine trains as far.
     short = {"epochs": 1, "steps_per_epoch": 60, "batch_size": 4}
-    monkeypatch.setattr(demonstration, "SMALL_NETWORK", demonstration.SMALL_NETWORK | short)
+    monkeypatch.setattr(demo_steps, "SMALL_NETWORK", demo_steps.SMALL_NETWORK | short)
 
     assert main(["demo", str(out), "--minutes", "10", "--no-tracking"]) == 0
 

@@ -84,7 +84,7 @@ def _with_explicit_values(words: list[str], signature: inspect.Signature) -> lis
             hint = f"did you mean {_flag(close[0])}?" if close else "see --help"
             raise InputError(f"unknown flag {flag}: {hint}")
         elif not has_value:
-            values = []
+            values: list[str] = []
             many = _item_type(parameters[name].annotation) is not None
             while remaining and not remaining[0].startswith("--") and (many or not values):
                 if parameters[name].annotation is bool and remaining[0].lower() not in _TRUTH:

@@ -26,7 +26,7 @@ def demo(
         raise InputError(f"{out} is a file: OUT is the folder for the demo")
     require_new(out, overwrite=overwrite)
 
-    from lowpet.study.demonstration import demonstrate
+    from lowpet.commands.demo_steps import demonstrate
 
     with staged(out, overwrite=overwrite) as folder:
         result = demonstrate(folder, minutes=minutes, tracking=tracking)

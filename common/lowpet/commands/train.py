@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lowpet.bundles import open_bundle, shipped_path
+from lowpet.bundles import open_bundle
 from lowpet.bundles.bundle import read_json
 from lowpet_data.errors import InputError
 from lowpet_data.outputs import require_new
@@ -52,19 +52,9 @@ def train(
 
     table = read_cohort(Path(cohort)).table
 
-    import torch
+    from lowpet.training.recipe import run_recipe
 
-    from lowpet.bundles.configs import overridden
-
-    recipe = overridden(bundle, "train", settings).get()
-    settings |= {"dataset_dir": table, "output_dir": Path(out), "overwrite": overwrite}
-    if start:
-        settings["init"] = start.folder
-    if tracking:
-        handler = read_json(shipped_path("mlflow") / "tracking.json")["configs"]["trainer"]
-        settings["train#handlers"] = [*recipe["train"]["handlers"], handler]
-    torch.manual_seed(seed)
-    trainer = bundle.build("train", "train#trainer", settings)
-    trainer.writer.recipe = recipe
-    trainer.run()
-    return {"bundle": Path(out), **trainer.record}
+    record = run_recipe(
+        bundle, table, Path(out), settings, start=start, tracking=tracking, overwrite=overwrite
+    )
+    return {"bundle": Path(out), **record}

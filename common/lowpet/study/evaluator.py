@@ -10,7 +10,7 @@ from monai.engines import Evaluator
 
 from lowpet.bundles import open_bundle
 from lowpet.metrics import score
-from lowpet.report.sheets import write_sheet
+from lowpet.study.sheet import write_sheet
 from lowpet.study.subject import Subject
 from lowpet.tracking.handler import ScoreEvents
 from lowpet_data.cohort import Pair, check_images, read_cohort

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from lowpet.bundles import Bundle
-from lowpet.commands.train import train
+from lowpet.bundles import Bundle, open_bundle
 from lowpet_data.cohort import Cohort, write_cohort
 
 
@@ -23,11 +21,20 @@ class TrainingJob:
     def run(self) -> None:
         self.folder.parent.mkdir(exist_ok=True)
         table = write_cohort(self.training.scans, self.folder.parent)
-        options: dict[str, Any] = {"seed": self.seed, "tracking": self.tracking, "overwrite": True}
         minutes, start = self.minutes, None
         if ancestor := self.bundle.config("train").get("init"):
             # A recipe that builds on another bundle gets this fold's own, within the same budget.
-            minutes, start = minutes / 2, self.folder.with_name("start")
-            if not start.exists():
-                train(ancestor, table, start, minutes=minutes, **options)
-        train(self.bundle.folder, table, self.folder, minutes=minutes, init=start, **options)
+            minutes, start = minutes / 2, Bundle(self.folder.with_name("start"))
+            if not start.folder.exists():
+                self._train(open_bundle(ancestor), table, start.folder, minutes, None)
+        self._train(self.bundle, table, self.folder, minutes, start)
+
+    def _train(
+        self, bundle: Bundle, table: Path, out: Path, minutes: float, start: Bundle | None
+    ) -> None:
+        from lowpet.training.recipe import run_recipe
+
+        settings = {"minutes": minutes, "seed": self.seed}
+        run_recipe(
+            bundle, table, out, settings, start=start, tracking=self.tracking, overwrite=True
+        )

@@ -35,6 +35,6 @@ class SupervisedStep:
 def centre_cropped(batch: Batch, size: Sequence[int]) -> Batch:
     """The middle of each patch: a network may predict only where it has all its context."""
     sides = zip(batch["label"].shape[2:], size, strict=True)
-    box = [slice((whole - side) // 2, (whole - side) // 2 + side) for whole, side in sides]
+    x, y, z = [slice((whole - side) // 2, (whole - side) // 2 + side) for whole, side in sides]
     shape = batch["label"].shape[2:]
-    return {k: v[..., *box] if v.shape[2:] == shape else v for k, v in batch.items()}
+    return {k: v[..., x, y, z] if v.shape[2:] == shape else v for k, v in batch.items()}

@@ -6,8 +6,6 @@ import numpy as np
 
 from lowpet_data.projection import Grid
 
-WATER_MU_PER_MM = 0.0096
-
 
 @dataclass(frozen=True, eq=False)
 class Phantom:

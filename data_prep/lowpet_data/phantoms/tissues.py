@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowpet_data.phantoms.fields import log_uniform
-from lowpet_data.phantoms.phantom import WATER_MU_PER_MM
+from lowpet_data.reconstruction.attenuation import WATER_PER_MM
 
 TRACERS = ("fdg", "bone", "renal", "receptor", "blood_pool", "amyloid", "arbitrary")
 
@@ -63,7 +63,7 @@ class Tissue:
     def mu_per_mm(self) -> float:
         """The usual bilinear scaling from CT to 511 keV."""
         slope = 1.0 if self.hounsfield < 0 else 0.55
-        return WATER_MU_PER_MM * (1 + slope * self.hounsfield / 1000)
+        return WATER_PER_MM * (1 + slope * self.hounsfield / 1000)
 
 
 def draw_tissues(tracer: str, rng: np.random.Generator, *, rodent: bool) -> dict[str, Tissue]:

@@ -10,9 +10,10 @@ from lowpet_data.body import body_mask, tissue_level
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from lowpet_data.phantoms.catalogue import Design
-from lowpet_data.phantoms.phantom import WATER_MU_PER_MM, Phantom
+from lowpet_data.phantoms.phantom import Phantom
 from lowpet_data.phantoms.tissues import ORGAN_NAMES
 from lowpet_data.projection import Grid
+from lowpet_data.reconstruction.attenuation import WATER_PER_MM
 from lowpet_data.volume import BQ_PER_ML, SUV, Volume
 
 WIDEST_ANIMAL_MM = 100
@@ -66,4 +67,4 @@ def _resampled(
     inside = water > 0.5
     organs = inside * np.uint8(ORGAN_NAMES.index("water"))
     ct = 1000 * (water - 1)
-    return Phantom(grid, activity, WATER_MU_PER_MM * water, ct, organs, 0 * organs, inside)
+    return Phantom(grid, activity, WATER_PER_MM * water, ct, organs, 0 * organs, inside)

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import lowpet
-from lowpet.bundles import open_bundle
-from lowpet.bundles.bundle import WEIGHTS
 from lowpet_data.cohort import read_cohort, write_cohort
 
 log = logging.getLogger(__name__)
@@ -50,8 +48,7 @@ def demonstrate(folder: Path, *, minutes: float, tracking: bool) -> dict[str, An
     lowpet.train("runet_25d", folder / "training", network, tracking=tracking, **budget)
 
     log.info("5/5 Comparing them on the unseen mouse")
-    shipped = ["anydose"] if (open_bundle("anydose").folder / WEIGHTS).is_file() else []
-    methods = [gaussian, network, *shipped]
+    methods = [gaussian, network, "anydose"]
     return lowpet.compare(
         folder / "unseen", folder, methods=methods, tracking=tracking, overwrite=True
     )
