@@ -3,7 +3,8 @@
     python benchmarks/commands.py WORK [CASE ...] [--again] [--inputs-only]
 
 Inputs and results stay in the folder WORK, so a run goes on where the last one stopped, and
-`--again` measures anew. Each measurement is one process, with its input in the page cache.
+`--again` measures anew. Each measurement is one process. The two longest cases, `demo` and `noise`,
+run only when named.
 Run it twice on a new installation, because the first run compiles Numba's kernels.
 """
 
@@ -22,6 +23,7 @@ from decimation import measured
 HERE = Path(__file__).resolve().parent
 RESULTS, CALL_SECONDS = Path("results.json"), Path("call_seconds.txt")
 ROUTES = ("CLI", "Bundle", "Python", "Peer")
+ONLY_WHEN_NAMED = {"demo", "noise"}
 CALL = """
 import pathlib, time, lowpet, {libraries}
 start = time.perf_counter()
@@ -72,13 +74,14 @@ def main() -> None:
     names = list(dict.fromkeys(case.name for case in CASES))
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", type=Path)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(names)}; by default all but noise")
+    usual = [name for name in names if name not in ONLY_WHEN_NAMED]
+    parser.add_argument("cases", nargs="*", default=usual, help=f"of {', '.join(names)}")
     parser.add_argument("--again", action="store_true", help="measure what is measured already")
     parser.add_argument("--inputs-only", action="store_true", help="make the inputs and stop")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(names):
         parser.error(f"no case is called {unknown.pop()}")
-    chosen = [case for case in CASES if case.name in (options.cases or set(names) - {"noise"})]
+    chosen = [case for case in CASES if case.name in options.cases]
     options.work.mkdir(parents=True, exist_ok=True)
     os.chdir(options.work)
     os.environ |= {"PYTHONPATH": str(HERE), "MLFLOW_TRACKING_URI": "sqlite:///store/runs.db"}

@@ -151,7 +151,7 @@ def single_cases() -> Iterator[Case]:
     yield Case("export", "`anydose`", ["export", "anydose", FOLDER], {}, (), FOR_METHODS, export)
     launcher = python(UNTIL_IT_ANSWERS)
     yield Case("dashboard", "first page", ["dashboard"], inputs=["store"], launcher=launcher)
-    yield Case("demo", "6 s of training", ["demo", FOLDER], {"minutes": 0.1, "tracking": False})
+    yield Case("demo", "4 mice", ["demo", FOLDER])
     yield Case("help", "-", ["--help"])
 
 

@@ -1,4 +1,4 @@
-"""Make the simulated inputs of `commands.py` in the working directory: 4 GB in all.
+"""Make the simulated inputs of `commands.py` in the working directory: 3 GB in all.
 
 Each argument, KIND or KIND-TIMES, is a folder to make at so many times the usual size.
 """
