@@ -9,9 +9,17 @@ import papers
 from lowpet_data.scanners import PRESETS
 
 DOSES = {0.125: "1/8", 0.25: "1/4"}
-PATIENTS = {"phantoms": ["torso"], "tracer": "any", "fractions": list(DOSES), "realizations": 1}
+# One bed each, with the usual counts per bed, keeps the study affordable on a laptop.
+PATIENTS = {
+    "phantoms": ["torso"],
+    "tracer": "any",
+    "beds": 1,
+    "counts": 120e6,
+    "fractions": list(DOSES),
+    "realizations": 1,
+}
 TOY_SCANNER = replace(PRESETS["clinical"], max_ring_difference=3, voxel_mm=(12, 12, 10))
-TOY_PATIENTS = {"beds": 1, "settings": {"iterations": 1}, "changes": {"scanner": TOY_SCANNER}}
+TOY_PATIENTS = {"settings": {"iterations": 1}, "changes": {"scanner": TOY_SCANNER}}
 WITH, WITHOUT, BASELINE = "nle_orsnet", "orsnet", "deep_image_prior"
 TRAINED = {
     "gaussian": ("gaussian", {}),
