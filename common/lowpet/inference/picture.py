@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from lowpet.inference.regions import body_box
 from lowpet_data.body import body_mask
 from lowpet_data.orientation import canonical_spacing_mm, to_canonical
 from lowpet_data.volume import Volume
@@ -20,11 +22,16 @@ def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
         )
         for scan in (before, after)
     )
+    if clean.max() > 0:
+        box = body_box(clean)
+        noisy, clean = noisy[box], clean[box]
     body = body_mask(clean)
-    top = (float(np.percentile(clean[body], 99)) if body.any() else 0) or 1
+    top = (float(np.percentile(clean[body], 97)) if body.any() else 0) or 1
     spacing = canonical_spacing_mm(before.affine)
-    figure = Figure(figsize=(10, 10), layout="constrained")
-    grid = figure.subplots(3, 3)
+    width, depth, length = spacing * clean.shape
+    heights = np.clip([length / width, length / width, depth / width], 0.3, 1.5)
+    figure = Figure(figsize=(8, 1.3 + 2.4 * heights.sum()), layout="constrained")
+    grid = figure.subplots(3, 3, height_ratios=heights)
     for row, (view, axis) in zip(grid, _VIEWS.items(), strict=True):
         profile = body.sum(axis=tuple({0, 1, 2} - {axis})) + 1e-9
         index = round(float(np.average(np.arange(len(profile)), weights=profile)))
@@ -40,6 +47,7 @@ def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
     for panel, title in zip(grid[0], ("Before", "After", "Removed"), strict=True):
         panel.set_title(title)
     for colours, panels in ((activity, grid[:, :2]), (removed, grid[:, 2])):
-        bar = figure.colorbar(colours, ax=panels, location="bottom", aspect=12 * panels.ndim)
+        style = {"location": "bottom", "aspect": 12 * panels.ndim, "pad": 0.02}
+        bar = figure.colorbar(colours, ax=panels, ticks=MaxNLocator(2 * panels.ndim), **style)
         bar.set_label(before.units, parse_math=False)
     figure.savefig(file, dpi=100)
