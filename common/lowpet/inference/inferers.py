@@ -11,7 +11,8 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
-from lowpet.inference.regions import Box, body_box, tiles
+from lowpet.inference.regions import body_box, tiles
+from lowpet_data.boxes import Box
 
 
 class FilterInferer(Inferer):

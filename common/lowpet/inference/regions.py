@@ -8,18 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lowpet_data.body import tissue_level
-
-Box = tuple[slice, ...]
+from lowpet_data.boxes import Box, bounding_box
 
 _BODY_SHARE_OF_TISSUE_LEVEL = 0.05
 _BLOCK = 4
-
-
-def occupied_box(occupied: np.ndarray) -> Box:
-    """The smallest box around the true voxels, of which there must be one."""
-    plane = np.asarray(occupied.any(axis=2))
-    profiles = plane.any(axis=1), plane.any(axis=0), occupied.any(axis=(0, 1))
-    return tuple(slice(int(on[0]), int(on[-1]) + 1) for on in map(np.flatnonzero, profiles))
 
 
 def body_box(image: np.ndarray, margin: int = 2) -> Box:
@@ -27,7 +19,7 @@ def body_box(image: np.ndarray, margin: int = 2) -> Box:
 
     It is measured from the non-zero voxels, so a margin of zeros moves it and changes nothing else.
     """
-    filled = occupied_box(image != 0)
+    filled = bounding_box(image != 0)
     blocks = inner = image[filled]
     for axis in range(3):
         blocks = _block_means(blocks, axis)
@@ -37,7 +29,7 @@ def body_box(image: np.ndarray, margin: int = 2) -> Box:
             outer.start + max(part.start * _BLOCK - margin, 0),
             outer.start + min(part.stop * _BLOCK + margin, side),
         )
-        for outer, part, side in zip(filled, occupied_box(body), inner.shape, strict=True)
+        for outer, part, side in zip(filled, bounding_box(body), inner.shape, strict=True)
     )
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from lowpet.metrics.boxes import Box, bounding_box, grown
 from lowpet_data.body import body_mask, tissue_level
+from lowpet_data.boxes import Box, bounding_box, grown
 
 VISIBLE_RISE = 0.2
 HOT_SPOT_RISE = 0.4

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from lowpet.metrics.boxes import bounding_box
 from lowpet.metrics.ssim import REACH, mean_ssim
 from lowpet_data.body import body_mask
+from lowpet_data.boxes import bounding_box
 from lowpet_data.errors import InputError
 
 HIGHER_IS_BETTER = {"nrmse": False, "psnr": True, "ssim": True, "ncc": True}

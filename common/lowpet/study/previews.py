@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from lowpet.metrics.boxes import bounding_box
 from lowpet_data.body import body_mask, tissue_level
+from lowpet_data.boxes import bounding_box
 from lowpet_data.orientation import canonical_spacing_mm, to_canonical
 from lowpet_data.volume import Volume
 

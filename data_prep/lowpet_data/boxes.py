@@ -9,7 +9,7 @@ def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
     """The smallest box around a non-empty 3D mask, grown by `margin` voxels."""
     in_plane = np.asarray(mask.any(axis=2))
     profiles = in_plane.any(axis=1), in_plane.any(axis=0), mask.any(axis=(0, 1))
-    tight = tuple(slice(*(np.flatnonzero(profile)[[0, -1]] + [0, 1])) for profile in profiles)
+    tight = tuple(slice(int(on[0]), int(on[-1]) + 1) for on in map(np.flatnonzero, profiles))
     return grown(tight, margin, mask.shape)
 
 
