@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 import lowpet
-from lowpet_data.jobs import run_jobs
+from lowpet_data.parallel.jobs import run_jobs
 from lowpet_data.simulation import simulate_cohort
 
 

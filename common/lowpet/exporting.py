@@ -30,7 +30,9 @@ def to_torchscript(network: nn.Module, bundle: Bundle) -> bytes:
     """The scripted network, with the bundle's metadata where MONAI looks for it."""
     metadata = {"metadata.json": json.dumps(bundle.config("metadata"))}
     buffer = io.BytesIO()
-    torch.jit.save(torch.jit.script(network), buffer, _extra_files=metadata)
+    # torch calls TorchScript old, but it is what MONAI and LibTorch load.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        torch.jit.save(torch.jit.script(network), buffer, _extra_files=metadata)
     return buffer.getvalue()
 
 

@@ -1,11 +1,26 @@
 """The one exception that means "the input is at fault, and the user can fix it"."""
 
+import difflib
 import importlib
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 
 
 class InputError(ValueError):
     """Bad input. The message names the file, the cause and, where there is one, the fix."""
+
+
+def require(rules: Mapping[str, object], prefix: str = "") -> None:
+    """Raise the message of the first rule that does not hold."""
+    for message, holds in rules.items():
+        if not holds:
+            raise InputError(prefix + message)
+
+
+def did_you_mean(typed: str, choices: Iterable[str]) -> str:
+    """A question that offers the nearest choice, or nothing if none is near."""
+    close = difflib.get_close_matches(typed, list(choices), n=1)
+    return f"did you mean '{close[0]}'?" if close else ""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -33,6 +33,18 @@ def require_new(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> 
         raise InputError(f"{path} already exists: choose another output, or add --overwrite")
 
 
+def require_new_folder(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """As `require_new`, for an output that is a folder."""
+    if path.is_file():
+        raise InputError(f"{path} is a file, and this output is a folder: choose another")
+    require_new(path, overwrite=overwrite, inputs=inputs)
+
+
+def scratch_folders(folder: Path) -> list[Path]:
+    """What `staged` is writing in `folder`, or was writing when it was killed."""
+    return list(folder.glob(_ANY_SCRATCH))
+
+
 @contextmanager
 def staged(path: Path, *, overwrite: bool, stale: Iterable[str] = ()) -> Iterator[Path]:
     """Yield a hidden stand-in for `path`, and move it into place if the block succeeds.

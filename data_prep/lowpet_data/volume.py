@@ -140,3 +140,9 @@ class Volume:
         spacing = " x ".join(f"{size:.4g}" for size in self.spacing_mm)
         place = ", ".join(f"{value:.2f}" for value in centre)
         return f"{' x '.join(map(str, shape))} voxels of {spacing} mm, centred at {place}"
+
+
+def finite_or_zero(values: np.ndarray) -> np.ndarray:
+    """`values` with zero for NaN and infinity. It is the same array if it has neither."""
+    finite = np.isfinite(values)
+    return values if finite.all() else np.where(finite, values, 0)

@@ -181,7 +181,7 @@ def test_a_running_commands_scratch_is_left_alone(tmp_path):
 
 WORKERS = """
 import os, time
-from lowpet_data.jobs import run_jobs
+from lowpet_data.parallel.jobs import run_jobs
 
 for _ in run_jobs(time.sleep, [0, 40, 40], workers=2):
     os.kill(os.getpid(), 9)
@@ -255,3 +255,17 @@ def test_an_overlay_can_swap_the_network(desk):
     overlay["loss"] = open_bundle("anydose").config("train")["loss"]
     lowpet.train("runet_25d", "$cohort #2", "out", overlay=overlay, tracking=False)
     assert type(open_bundle("out").denoiser().network).__name__ == "AnyDoseNet"
+
+
+def test_overwriting_with_a_bundle_spares_folders_that_are_not_a_bundles(desk):
+    (desk / "docs").mkdir()
+    (desk / "docs" / "thesis.tex").write_text("mine")
+    with pytest.raises(InputError, match="its docs would be lost"):
+        lowpet.train("gaussian", "$cohort #2", desk, tracking=False, overwrite=True)
+    assert (desk / "docs" / "thesis.tex").read_text() == "mine"
+
+
+def test_an_image_says_that_its_bundle_was_retrained(desk):
+    lowpet.train("gaussian", "$cohort #2", "tuned", tracking=False)
+    lowpet.denoise("007/a.nii", "out.nii", method="tuned")
+    assert read_volume("out.nii").history == ("denoised by lowpet gaussian (retrained)",)

@@ -36,6 +36,7 @@ def example(
         ("a --shares 0.1,0.2", {"shares": (0.1, 0.2)}),
         ("a --shares 0.1 0.2 --count 3", {"shares": (0.1, 0.2), "count": 3}),
         ("a --shares [0.1,0.2]", {"shares": (0.1, 0.2)}),
+        ("--shares 0.1,0.2 a", {"shares": (0.1, 0.2)}),
         ("--overwrite a", {"overwrite": True}),
         ("a --no-tracking --units SUV", {"tracking": False, "units": "suv"}),
     ],
@@ -54,7 +55,7 @@ def test_a_path_is_never_taken_for_anything_else(name):
     [
         ("", "missing argument"),
         ("a b", "unexpected argument: b"),
-        ("a --shar 1", "did you mean --share"),
+        ("a --shar 1", "did you mean '--share'"),
         ("a --share", "needs a value"),
         ("a --share nan", "takes a number"),
         ("a --count 1.5", "whole number"),

@@ -4,10 +4,10 @@ import socket
 import distributed
 import pytest
 
-from lowpet_data import jobs
 from lowpet_data.errors import InputError
-from lowpet_data.jobs import run_jobs
 from lowpet_data.listmode import Shares
+from lowpet_data.parallel import jobs
+from lowpet_data.parallel.jobs import run_jobs
 
 
 @pytest.fixture(scope="module")

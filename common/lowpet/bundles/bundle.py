@@ -1,18 +1,20 @@
 """A bundle on disk: the one definition of a method."""
 
 import hashlib
-import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lowpet_data.errors import InputError
+from lowpet_data.outputs import require_new_folder
+from lowpet_data.text.json_files import read_json
 
 if TYPE_CHECKING:
     from lowpet.inference.denoiser import Denoiser
     from lowpet_data.cohort import Cohort
 
+PARTS = ("configs", "docs", "models")
 WEIGHTS = Path("models", "model.pt")
 TRAINING_RECORD = Path("models", "training.json")
 FORMAT_VERSION = 1
@@ -126,13 +128,10 @@ def open_bundle(method: Path | str) -> Bundle:
     raise InputError(f"unknown method '{method}': give a bundle's folder or {', '.join(shipped)}")
 
 
-def read_json(file: Path) -> dict[str, Any]:
-    if not file.is_file():
-        raise InputError(f"{file} does not exist")
-    try:
-        content = json.loads(file.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{file} is not valid JSON: {error}") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{file} must hold a JSON object, {{...}}")
-    return content
+def require_bundle_output(out: Path, inputs: Iterable[Path], *, overwrite: bool) -> None:
+    """Overwriting replaces a bundle's folders whole, so it must not meet others of those names."""
+    require_new_folder(out, overwrite=overwrite, inputs=inputs)
+    if not is_bundle(out) and (taken := [part for part in PARTS if (out / part).exists()]):
+        raise InputError(
+            f"{out} is not a bundle, and its {taken[0]} would be lost: choose another output"
+        )

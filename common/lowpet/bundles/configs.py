@@ -1,13 +1,12 @@
 """Building a bundle's objects with MONAI's parser, with clear errors."""
 
-import difflib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from monai.bundle import ConfigParser
 
 from lowpet.bundles.bundle import Bundle
-from lowpet_data.errors import InputError
+from lowpet_data.errors import InputError, did_you_mean
 
 
 def overridden(bundle: Bundle, config: str, overrides: Mapping[str, Any]) -> ConfigParser:
@@ -19,9 +18,8 @@ def overridden(bundle: Bundle, config: str, overrides: Mapping[str, Any]) -> Con
         # A component's class rejects the arguments that it does not know.
         is_argument = isinstance(siblings, dict) and "_target_" in siblings
         if key not in parser and not is_argument and not name.startswith("_"):
-            close = difflib.get_close_matches(key, parser.get(), n=1)
-            hint = f": did you mean '{close[0]}'?" if close else ""
-            raise InputError(f"{bundle.config_file(config)} has no setting '{key}'{hint}")
+            hint = did_you_mean(key, parser.get()) or "check its spelling"
+            raise InputError(f"{bundle.config_file(config)} has no setting '{key}': {hint}")
         parser[key] = value
     return parser
 

@@ -1,6 +1,5 @@
 """Writing the complete new bundle that training produces."""
 
-import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,10 +7,17 @@ from typing import Any
 
 from torch import Tensor
 
-from lowpet.bundles.bundle import FORMAT_VERSION, TRAINING_RECORD, Bundle, open_bundle
+from lowpet.bundles.bundle import (
+    FORMAT_VERSION,
+    PARTS,
+    TRAINING_RECORD,
+    Bundle,
+    open_bundle,
+    require_bundle_output,
+)
 from lowpet.bundles.weights import save_weights
-from lowpet_data.errors import InputError
-from lowpet_data.outputs import require_new, staged
+from lowpet_data.outputs import staged
+from lowpet_data.text.json_files import write_json
 
 
 class BundleWriter:
@@ -30,9 +36,7 @@ class BundleWriter:
         self.folder = Path(str(output_dir)).resolve()
         self.overwrite = overwrite
         self.recipe: dict[str, Any] | None = None
-        require_new(Path(str(output_dir)), overwrite=overwrite, inputs=[self.source.folder])
-        if self.folder.is_file():
-            raise InputError(f"{output_dir} is a file: a bundle is a folder")
+        require_bundle_output(Path(str(output_dir)), [self.source.folder], overwrite=overwrite)
 
     def write(
         self,
@@ -44,9 +48,11 @@ class BundleWriter:
 
         One that names its class replaces the item, and any other changes some of its arguments.
         """
+        # An image's history must not pass these weights off as the shipped ones.
+        definitions = {**definitions, "denoiser": {"name": f"{self.source.method} (retrained)"}}
         with staged(self.folder, overwrite=self.overwrite) as folder:
             bundle = Bundle(folder)
-            for part in ("configs", "docs", "models"):
+            for part in PARTS:
                 (folder / part).mkdir(parents=True)
             for file in [
                 *self.source.folder.glob("configs/*.json"),
@@ -60,16 +66,12 @@ class BundleWriter:
                 for item in definitions.keys() & config.keys():
                     whole = "_target_" in definitions[item]
                     config[item] = {**({} if whole else config[item]), **definitions[item]}
-                _write_json(config, bundle.config_file(name))
-            _write_json(_own_metadata(bundle, record), bundle.config_file("metadata"))
-            _write_json({"format": FORMAT_VERSION, **record}, folder / TRAINING_RECORD)
+                write_json(config, bundle.config_file(name))
+            write_json(_own_metadata(bundle, record), bundle.config_file("metadata"))
+            write_json({"format": FORMAT_VERSION, **record}, folder / TRAINING_RECORD)
             (folder / "docs" / "README.md").write_text(_model_card(bundle, record), "utf-8")
             if weights is not None:
                 save_weights(weights, folder)
-
-
-def _write_json(content: Mapping[str, Any], file: Path) -> None:
-    file.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
 
 def _own_metadata(bundle: Bundle, record: Mapping[str, Any]) -> dict[str, Any]:

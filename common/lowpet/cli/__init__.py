@@ -1,20 +1,18 @@
 """The `lowpet` program: run one public function, print its result, explain a user's mistake."""
 
-import difflib
 import json
 import logging
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib import metadata
 
 import lowpet
 from lowpet.cli.arguments import parse_arguments, usage
 from lowpet.cli.printing import as_text, plain
 from lowpet.cli.startup import tune_process
 from lowpet.commands import SUMMARIES
-from lowpet_data.errors import InputError
+from lowpet_data.errors import InputError, did_you_mean
 
 HELP_FLAGS = {"--help", "-h"}
 
@@ -44,11 +42,12 @@ def _run(words: list[str], *, own_process: bool) -> int:
         return 0
     name, *rest = words
     if name == "--version":
+        from importlib import metadata
+
         print(metadata.version("lowpet"))
         return 0
     if name not in SUMMARIES:
-        close = difflib.get_close_matches(name, SUMMARIES, n=1)
-        hint = f"did you mean '{close[0]}'?" if close else "see lowpet --help"
+        hint = did_you_mean(name, SUMMARIES) or "see lowpet --help"
         raise InputError(f"unknown command '{name}': {hint}")
     command = getattr(lowpet, name)
     if HELP_FLAGS & set(rest):
@@ -56,7 +55,7 @@ def _run(words: list[str], *, own_process: bool) -> int:
         return 0
     options = parse_arguments(command, [word for word in rest if word != "--json"])
     if own_process:
-        tune_process(name, options)
+        tune_process(name, (command.__kwdefaults__ or {}) | options)
     with redirect_stdout(sys.stderr):
         result = plain(command(**options))
     print(json.dumps(result, indent=2) if "--json" in rest else as_text(result))

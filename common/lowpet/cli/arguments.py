@@ -5,21 +5,23 @@ and run the command before objecting to an unknown flag, so it is given a stand-
 collects text, and each value is then converted by its annotation.
 """
 
-import difflib
 import inspect
 import io
 import math
 import typing
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
+from itertools import takewhile
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any
 
 import fire
 
-from lowpet_data.errors import InputError
-from lowpet_data.numbers import parse_number
+from lowpet_data.errors import InputError, did_you_mean
+from lowpet_data.text.numbers import parse_number
+
+_TRUTH = {"true": True, "false": False}
 
 
 def parse_arguments(command: Callable[..., Any], words: list[str]) -> dict[str, Any]:
@@ -68,7 +70,9 @@ def _flag(name: str) -> str:
 def _with_explicit_values(words: list[str], signature: inspect.Signature) -> list[str]:
     """Rewrite each flag as --name=value, so that a switch never swallows the word after it."""
     parameters = signature.parameters
-    explicit, remaining = [], list(words)
+    paths = sum(parameter.default is parameter.empty for parameter in parameters.values())
+    explicit: list[str] = []
+    remaining = list(words)
     while remaining:
         word = remaining.pop(0)
         if not word.startswith("--"):
@@ -80,24 +84,28 @@ def _with_explicit_values(words: list[str], signature: inspect.Signature) -> lis
         if negated and negated.annotation is bool:
             name, value = negated.name, "false"
         elif name not in parameters:
-            close = difflib.get_close_matches(name, parameters, n=1)
-            hint = f"did you mean {_flag(close[0])}?" if close else "see --help"
+            hint = did_you_mean(flag, map(_flag, parameters)) or "see --help"
             raise InputError(f"unknown flag {flag}: {hint}")
         elif not has_value:
-            values: list[str] = []
-            many = _item_type(parameters[name].annotation) is not None
-            while remaining and not remaining[0].startswith("--") and (many or not values):
-                if parameters[name].annotation is bool and remaining[0].lower() not in _TRUTH:
-                    break
-                values.append(remaining.pop(0))
-            if not values and parameters[name].annotation is not bool:
-                raise InputError(f"{flag} needs a value")
-            value = ",".join(values) or "true"
+            paths_given = sum(not each.startswith("--") for each in explicit) >= paths
+            value = _take_value(remaining, parameters[name], list_may_go_on=paths_given)
         explicit.append(f"--{name}={value}")
     return explicit
 
 
-_TRUTH = {"true": True, "false": False}
+def _take_value(words: list[str], parameter: inspect.Parameter, *, list_may_go_on: bool) -> str:
+    """Remove a flag's value from the front of `words`.
+
+    A list may be several words, but not while a path is still to come: that would swallow it.
+    """
+    ahead = list(takewhile(lambda word: not word.startswith("--"), words))
+    if parameter.annotation is bool:
+        return words.pop(0) if ahead and ahead[0].lower() in _TRUTH else "true"
+    if not ahead:
+        raise InputError(f"{_flag(parameter.name)} needs a value")
+    count = len(ahead) if list_may_go_on and _item_type(parameter.annotation) else 1
+    del words[:count]
+    return ",".join(ahead[:count])
 
 
 def _members(annotation: Any) -> list[Any]:

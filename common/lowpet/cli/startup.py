@@ -6,17 +6,21 @@ Each of these changes the whole process, so none is done to a program that impor
 import atexit
 import gc
 import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from lowpet.bundles import shipped_bundles
+from lowpet.bundles import open_bundle
 
-# MONAI works without these, but imports each one that it finds, which takes it three seconds.
-_UNUSED_BY_SHIPPED_METHODS = [
-    *("ignite", "mlflow", "onnx", "onnxruntime", "pandas", "requests"),
-    *("scipy.signal", "skimage", "sklearn"),
-]
+# MONAI, NiBabel and pydicom work without these, but import each one that they find, which takes
+# them three seconds.
+_OPTIONAL = {
+    *("h5py", "ignite", "matplotlib", "mlflow", "onnx", "onnxruntime", "pandas", "requests"),
+    *("scipy.signal", "skimage", "sklearn", "tifffile"),
+}
+_OTHER_CODE = re.compile(r'("_target_"\s*:\s*"|import\s+)(?!lowpet\.|torch\b)|monai\.')
 
 
 def tune_process(command: str, options: Mapping[str, Any]) -> None:
@@ -26,8 +30,30 @@ def tune_process(command: str, options: Mapping[str, Any]) -> None:
     atexit.register(gc.freeze)
     # Large tensors in huge pages, where Linux has them: fewer page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # A user's bundle may use any part of MONAI.
-    shipped = [bundle.name for bundle in shipped_bundles()]
-    if command == "denoise" and options.get("method", "anydose") in shipped:
-        for name in _UNUSED_BY_SHIPPED_METHODS + ["matplotlib"] * (not options.get("qc")):
-            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    for name in _OPTIONAL - _needed(command, options):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+
+
+def _needed(command: str, options: Mapping[str, Any]) -> set[str]:
+    """Of the optional packages. A config that names other people's code may need any."""
+    if command == "dashboard" or options.get("scheduler"):
+        return _OPTIONAL
+    if any(_OTHER_CODE.search(config.read_text("latin-1")) for config in _configs(options)):
+        return _OPTIONAL
+    uses = {
+        ("matplotlib",): command in ("compare", "demo", "nema", "prepare") or options.get("qc"),
+        ("pandas",): command in ("compare", "demo"),
+        ("ignite",): command in ("train", "demo") or options.get("folds"),
+        ("mlflow", "requests"): options.get("tracking"),
+        ("onnx", "onnxruntime"): options.get("onnx"),
+    }
+    return {package for packages, used in uses.items() if used for package in packages}
+
+
+def _configs(options: Mapping[str, Any]) -> Iterator[Path]:
+    for method in [options.get("method"), options.get("bundle"), *options.get("methods", ())]:
+        if method:
+            bundle = open_bundle(method)
+            yield from filter(Path.is_file, map(bundle.config_file, ("inference", "train")))
+    if (overlay := Path(options.get("overlay") or "")).is_file():
+        yield overlay

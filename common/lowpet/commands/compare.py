@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from lowpet.bundles import open_bundle
-from lowpet_data.errors import InputError
-from lowpet_data.outputs import require_new, staged
+from lowpet_data.errors import require
+from lowpet_data.outputs import require_new_folder, staged
 
 
 def compare(
@@ -54,11 +54,9 @@ def compare(
         "--max-lesion-bias must be above 0 and below 1, such as 5%": 0 < max_lesion_bias < 1,
         "--seed must be 0 or more": seed >= 0,
         "--workers must be 1 or more": workers >= 1,
-        f"{out} is a file: OUT is the folder for the study": not out.is_file(),
     }
-    if broken := [rule for rule, holds in rules.items() if not holds]:
-        raise InputError(broken[0])
-    require_new(out, overwrite=overwrite, inputs=[bundle.folder for bundle in bundles])
+    require(rules)
+    require_new_folder(out, overwrite=overwrite, inputs=[bundle.folder for bundle in bundles])
 
     from lowpet.report import write_report
     from lowpet.report.runs import log_study

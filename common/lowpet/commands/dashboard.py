@@ -41,15 +41,15 @@ def dashboard(*, port: int = 5000) -> dict[str, Any]:
     except (OSError, OverflowError) as error:
         raise InputError(f"port {port} cannot be used ({error}): choose another --port") from None
     log.info("Starting the dashboard")
-    # MLflow's front page is in its mode for language models, which shows no runs.
-    page = f"#/experiments/{open_store()[1]}/runs?workflowType=machine_learning"
-    address = f"http://{HOST}:{port}/{page}"
+    address = f"http://{HOST}:{port}/"
     options = ["--host", HOST, "--port", str(port), "--workers", "1"]
     options += ["--uvicorn-opts", "--log-level warning"]
     settings = {**_SERVER_SETTINGS, "MLFLOW_BACKEND_STORE_URI": uri}
     command = [sys.executable, "-m", "mlflow", "server", *options, "--no-serve-artifacts"]
     with subprocess.Popen(command, env=os.environ | settings, stdout=sys.stderr) as server:
         try:
+            # MLflow's front page is in its mode for language models, which shows no runs.
+            address += f"#/experiments/{open_store()[1]}/runs?workflowType=machine_learning"
             while server.poll() is None and not _answers(port):
                 time.sleep(0.2)
             if server.poll() is None:
@@ -57,6 +57,8 @@ def dashboard(*, port: int = 5000) -> dict[str, Any]:
             if server.wait():
                 raise InputError("the MLflow server stopped: its messages are above")
         except KeyboardInterrupt:
+            log.info("Stopping the dashboard")
+        finally:
             server.terminate()
     return {"dashboard": address}
 

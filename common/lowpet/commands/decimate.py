@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from lowpet_data.errors import InputError
-from lowpet_data.outputs import require_new
+from lowpet_data.outputs import require_new_folder
 
 
 def decimate(
@@ -32,9 +31,7 @@ def decimate(
     Both ways keep the full dose's randoms fraction, which a smaller injection would lower.
     """
     source, out = Path(source), Path(out)
-    if out.is_file():
-        raise InputError(f"{out} is a file: OUT is the folder for the realisations")
-    require_new(out, overwrite=overwrite)
+    require_new_folder(out, overwrite=overwrite)
 
     from lowpet_data import listmode
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from lowpet_data.errors import InputError
-from lowpet_data.outputs import require_new, staged
+from lowpet_data.outputs import require_new_folder, staged
 
 
 def demo(
@@ -22,9 +22,7 @@ def demo(
     out = Path(out)
     if not minutes > 0:
         raise InputError(f"--minutes must be above 0, not {minutes:g}")
-    if out.is_file():
-        raise InputError(f"{out} is a file: OUT is the folder for the demo")
-    require_new(out, overwrite=overwrite)
+    require_new_folder(out, overwrite=overwrite)
 
     from lowpet.commands.demo_steps import demonstrate
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from lowpet.bundles import open_bundle
 from lowpet_data.errors import InputError, import_extra
-from lowpet_data.outputs import require_new, staged
+from lowpet_data.outputs import require_new_folder, staged
 
 
 def export(
@@ -22,9 +22,7 @@ def export(
     source, out = open_bundle(bundle), Path(out)
     if out.resolve().is_relative_to(source.folder):
         raise InputError(f"{out} is inside the bundle: choose a folder outside it")
-    if out.is_file():
-        raise InputError(f"{out} is a file: give a folder for the exports")
-    require_new(out, overwrite=overwrite)
+    require_new_folder(out, overwrite=overwrite)
 
     from lowpet import exporting
     from lowpet.networks.base import VolumeNetwork

@@ -21,10 +21,12 @@ def info(path: Path | str | None = None) -> dict[str, Any]:
         return open_bundle(path).describe()
     if not path.exists() and str(path) in [bundle.name for bundle in shipped]:
         return open_bundle(str(path)).describe()
-    if path.suffix.lower() in (".csv", ".tsv") or (path / "cohort.csv").is_file():
-        return _describe_cohort(path)
 
     from lowpet_data import formats, listmode
+    from lowpet_data.cohort.table import table_in
+
+    if table_in(path).is_file() if path.is_dir() else path.suffix.lower() in (".csv", ".tsv"):
+        return _describe_cohort(path)
 
     if listmode.is_listmode(path):
         return listmode.describe(listmode.open_listmode(path))
@@ -33,10 +35,11 @@ def info(path: Path | str | None = None) -> dict[str, Any]:
 
 def _describe_cohort(path: Path) -> dict[str, Any]:
     from lowpet_data.cohort import check_images, read_cohort
+    from lowpet_data.cohort.scans import SUBJECT_IMAGES
 
     cohort = read_cohort(path)
     check_images(cohort)
-    extras = ("counts", "mask", "lesions", "anatomy", "noise_free")
+    extras = ("counts", *SUBJECT_IMAGES)
     return {
         "format": "cohort",
         "subjects": cohort.subjects,

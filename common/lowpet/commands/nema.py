@@ -1,11 +1,11 @@
 """`lowpet nema`."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from lowpet_data.errors import InputError
-from lowpet_data.outputs import require_new, staged
+from lowpet_data.outputs import require_new_folder, staged
+from lowpet_data.text.json_files import write_json
 
 
 def nema(
@@ -27,9 +27,7 @@ def nema(
     image, out = Path(image), Path(out)
     if ratio <= 1:
         raise InputError(f"--ratio must be above 1, such as 4 for 4:1: found {ratio:g}")
-    if out.is_file():
-        raise InputError(f"{out} is a file: OUT is the folder for the results")
-    require_new(out, overwrite=overwrite, inputs=[image])
+    require_new_folder(out, overwrite=overwrite, inputs=[image])
 
     from lowpet_data.formats import read_volume
     from lowpet_data.nema import analyse
@@ -45,6 +43,6 @@ def nema(
     record = {**figures, "regions": analysis.regions_in_world()}
     with staged(out, overwrite=overwrite) as folder:
         folder.mkdir()
-        (folder / "nema.json").write_text(json.dumps(record, indent=2) + "\n")
+        write_json(record, folder / "nema.json")
         draw_regions(analysis, folder / "regions.png")
     return {**figures, "picture": out / "regions.png"}

@@ -39,7 +39,6 @@ def prepare(
     --realizations  how many of each; by default as many as are disjoint, up to five
     --seed          picks the same events as in lowpet decimate
     --scanner       a preset, JSON file or crystal map, for subjects that name none
-    --voxel-mm      three sizes, for x, y and z
     --scheduler     a Dask scheduler's address: its workers take a subject each
     --overwrite     redo every subject
 
@@ -49,8 +48,6 @@ def prepare(
     if not raw.is_dir():
         cause = "is a file: give the folder that holds it" if raw.exists() else "does not exist"
         raise InputError(f"{raw} {cause}")
-    if len(voxel_mm) not in (0, 3):
-        raise InputError("--voxel-mm takes three sizes, for x, y and z")
     # The full dose is always made.
     lower = sorted(set(fractions) - {1}, reverse=True)
     if not lower:
@@ -64,7 +61,7 @@ def prepare(
         algorithm=algorithm,
         iterations=iterations,
         subsets=subsets,
-        voxel_mm=(voxel_mm[0], voxel_mm[1], voxel_mm[2]) if voxel_mm else None,
+        voxel_mm=tuple(voxel_mm) or None,
         field_of_view_mm=field_of_view_mm,
         psf_fwhm_mm=psf_fwhm_mm,
         filter_fwhm_mm=filter_fwhm_mm,

@@ -64,15 +64,13 @@ def reconstruct(
                         on; --realizations and --seed are as in lowpet decimate
     """
     source, out = Path(source), Path(out)
-    if len(voxel_mm) not in (0, 1, 3):
-        raise InputError("--voxel-mm takes one size, for x and y, or three")
     if realizations is not None and fraction is None:
         raise InputError("--realizations needs --fraction")
 
-    from lowpet_data import reconstruction
     from lowpet_data.formats import staged_volume
     from lowpet_data.listmode import Shares
-    from lowpet_data.scanners import load_scanner
+    from lowpet_data.preparation.reconstructing import reconstruct_subject
+    from lowpet_data.reconstruction import Settings
 
     subject = _subject(
         source,
@@ -85,31 +83,19 @@ def reconstruct(
     )
     shares = [] if fraction is None else [Shares.of(fraction, realizations, seed)]
     paths = _image_paths(subject, out, sum(share.realizations for share in shares), overwrite)
-    given = None if subject.scanner is None else load_scanner(subject.scanner)
-    beds, found = reconstruction.open_beds(subject.beds, given)
-    if len(voxel_mm) == 1:
-        voxel_mm = voxel_mm[0], voxel_mm[0], found.voxel_mm[2]
-    settings = reconstruction.Settings(
+    settings = Settings(
         algorithm=algorithm,
         iterations=iterations,
         subsets=subsets,
-        voxel_mm=(voxel_mm[0], voxel_mm[1], voxel_mm[2]) if voxel_mm else None,
+        voxel_mm=tuple(voxel_mm) or None,
         field_of_view_mm=field_of_view_mm,
         psf_fwhm_mm=psf_fwhm_mm,
         filter_fwhm_mm=filter_fwhm_mm,
         beta=beta,
     )
-    reconstruction.image_grid(found, [bed.acquisition.bed_position_mm for bed in beds], settings)
-    corrections = reconstruction.read_corrections(
-        found,
-        mu_map=subject.mu_map,
-        normalization=subject.normalization,
-        calibration=subject.calibration,
-        cylinder_bq_ml=subject.cylinder_bq_ml,
+    acquisition, volumes = reconstruct_subject(
+        subject, shares, settings, attenuation=attenuation, scatter=scatter, randoms=randoms
     )
-    corrections = replace(corrections, attenuation=attenuation, scatter=scatter, randoms=randoms)
-    acquisition = reconstruction.histogram_beds(beds, found, shares, weight_kg=subject.weight_kg)
-    volumes = reconstruction.reconstruct_scans(acquisition, settings, corrections)
     with ExitStack() as together:
         image, *parts = (
             together.enter_context(staged_volume(volume, path, overwrite=overwrite))
@@ -118,8 +104,8 @@ def reconstruct(
     return {
         "image": image,
         **({"realizations": parts} if parts else {}),
-        "scanner": found.name,
-        "beds": len(beds),
+        "scanner": acquisition.scanner.name,
+        "beds": len(acquisition.beds),
         "prompts": acquisition.prompt_counts[0],
         "shape": list(volumes[0].data.shape),
         "spacing_mm": list(volumes[0].spacing_mm),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from lowpet_data.errors import InputError
-from lowpet_data.outputs import require_new
+from lowpet_data.outputs import require_new_folder
 
 
 def simulate(
@@ -49,11 +49,9 @@ def simulate(
     --varied        a random scanner, reconstruction, tracer and six doses for each subject
     """
     out = Path(out)
-    if out.is_file():
-        raise InputError(f"{out} is a file: OUT is the folder for the subjects")
     if not cohort and (fractions or realizations is not None or algorithm or varied):
         raise InputError("--fractions, --realizations, --algorithm and --varied need --cohort")
-    require_new(out, overwrite=overwrite)
+    require_new_folder(out, overwrite=overwrite)
 
     from lowpet_data import simulation
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from lowpet.bundles import open_bundle
-from lowpet.bundles.bundle import read_json
+from lowpet.bundles.bundle import require_bundle_output
 from lowpet_data.errors import InputError
-from lowpet_data.outputs import require_new
+from lowpet_data.text.json_files import read_json
 
 
 def train(
@@ -41,7 +41,7 @@ def train(
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}")
     inputs = [Path(cohort), bundle.folder, *([start.folder] if start else [])]
-    require_new(Path(out), overwrite=overwrite, inputs=inputs)
+    require_bundle_output(Path(out), inputs, overwrite=overwrite)
     if overlay == "paper" and not bundle.config_file("paper").is_file():
         raise InputError(f"{bundle.name} has no published settings: leave out --overlay paper")
     if isinstance(overlay, str | Path):

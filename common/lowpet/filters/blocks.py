@@ -11,7 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from lowpet_data.projection.threads import in_threads
+from lowpet_data.parallel.threads import in_threads
 
 kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 

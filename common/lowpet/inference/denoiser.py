@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lowpet_data.errors import InputError
 from lowpet_data.orientation import from_canonical, to_canonical
-from lowpet_data.volume import Volume
+from lowpet_data.volume import Volume, finite_or_zero
 
 
 class Denoiser:
@@ -115,7 +115,7 @@ def _blend(inputs: Tensor, output: Tensor, strength: float) -> Tensor:
 
 
 def _on_grid_of(volume: Volume, anatomy: Volume) -> np.ndarray:
-    source = np.nan_to_num(anatomy.frame(0)).astype(np.float32)
+    source = finite_or_zero(anatomy.frame(0)).astype(np.float32)
     grid = (volume.data.shape[:3], volume.affine)
     image = resample_from_to(nib.Nifti1Image(source, anatomy.affine), grid, order=1, cval=np.nan)
     resampled = np.asarray(image.dataobj)

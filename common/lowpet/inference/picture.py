@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from lowpet.inference.regions import body_box
 from lowpet_data.body import body_mask
 from lowpet_data.orientation import canonical_spacing_mm, to_canonical
-from lowpet_data.volume import Volume
+from lowpet_data.volume import Volume, finite_or_zero
 
 _VIEWS = {"Coronal": 1, "Sagittal": 0, "Transverse": 2}
 
@@ -17,9 +17,7 @@ _VIEWS = {"Coronal": 1, "Sagittal": 0, "Transverse": 2}
 def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
     """Three planes through the centre of the activity, of the last frame, at the true aspect."""
     noisy, clean = (
-        np.nan_to_num(
-            to_canonical(scan.frame(scan.frame_count - 1), scan.affine), posinf=0, neginf=0
-        )
+        finite_or_zero(to_canonical(scan.frame(scan.frame_count - 1), scan.affine))
         for scan in (before, after)
     )
     if clean.max() > 0:

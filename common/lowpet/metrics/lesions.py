@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from lowpet_data.body import body_mask, tissue_level
 from lowpet_data.boxes import Box, bounding_box, grown
+from lowpet_data.errors import InputError
 
+MAX_LESIONS = 1000
 VISIBLE_RISE = 0.2
 HOT_SPOT_RISE = 0.4
 SPOT_VOXELS, SURROUNDINGS_VOXELS = 3, 9
@@ -58,19 +60,19 @@ class LesionReader:
         mask: np.ndarray | None = None,
     ) -> None:
         body = body_mask(reference) if mask is None else mask.astype(bool, copy=False)
-        labels = np.zeros(body.shape, np.int32) if labels is None else _numbered(labels)
+        labels, numbers = _numbered(np.zeros(body.shape, bool) if labels is None else labels)
         self._voxel_ml = math.prod(spacing_mm) / 1000
         level = tissue_level(reference[body])
         # Lesions and their surroundings count even where the mask leaves part of the body out.
         tissue = body | (reference > 0.2 * level)
         is_human = np.count_nonzero(tissue) * self._voxel_ml >= SMALLEST_HUMAN_ML
         self._sphere = _sphere(HUMAN_PEAK_ML if is_human else ANIMAL_PEAK_ML, spacing_mm)
-        self._regions = _regions(labels, tissue, margin=max(4, max(self._sphere.shape) // 2))
+        self._regions = _regions(labels, numbers, tissue, max(4, max(self._sphere.shape) // 2))
         self._uptakes = [self._uptake(reference, region) for region in self._regions]
 
         self._box = bounding_box(body, SPOT_VOXELS // 2)
         self._body = body[self._box]
-        self._body_share = ndimage.uniform_filter(np.float32(self._body), SURROUNDINGS_VOXELS)
+        self._body_share = scipy.ndimage.uniform_filter(np.float32(self._body), SURROUNDINGS_VOXELS)
         self._lesion_free = self._body & (labels[self._box] == 0)
         spot, surroundings = self._spot_and_surroundings(reference)
         self._reference_rise = spot - surroundings
@@ -107,40 +109,51 @@ class LesionReader:
         false = self._lesion_free & (rise >= self._least_rise) & (self._reference_rise < rise / 2)
         if not false.any():
             return 0
-        summits = false & (spot == ndimage.maximum_filter(spot, SPOT_VOXELS))
-        return int(ndimage.label(summits, np.ones((3, 3, 3)))[1])
+        summits = false & (spot == scipy.ndimage.maximum_filter(spot, SPOT_VOXELS))
+        return int(scipy.ndimage.label(summits, np.ones((3, 3, 3)))[1])
 
     def _spot_and_surroundings(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cropped = image[self._box].astype(np.float32)
-        in_body = ndimage.uniform_filter(cropped * self._body, SURROUNDINGS_VOXELS)
+        in_body = scipy.ndimage.uniform_filter(cropped * self._body, SURROUNDINGS_VOXELS)
         surroundings = in_body / np.maximum(self._body_share, 1e-6)
-        return ndimage.uniform_filter(cropped, SPOT_VOXELS), surroundings
+        return scipy.ndimage.uniform_filter(cropped, SPOT_VOXELS), surroundings
 
     def _uptake(self, image: np.ndarray, region: _Region) -> np.ndarray:
         """Mean, maximum, peak (the hottest sphere centred in the lesion) and background."""
         values = image[region.box].astype(np.float64)
-        peak = ndimage.correlate(values, self._sphere, mode="nearest")[region.inside].max()
+        peak = scipy.ndimage.correlate(values, self._sphere, mode="nearest")[region.inside].max()
         background = np.median(values[region.around]) if region.around.any() else 0
         lesion = values[region.inside]
         return np.array([lesion.mean(), lesion.max(), peak, background])
 
 
-def _numbered(labels: np.ndarray) -> np.ndarray:
+def _numbered(labels: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """The lesions counted from 1 with no gaps, and the label that each goes by."""
     present = labels > 0
-    if np.unique(labels[present]).size > 1:
-        return np.rint(labels).astype(np.int32)
-    return ndimage.label(present, np.ones((3, 3, 3)))[0]
+    numbers, order = np.unique(np.maximum(np.rint(labels[present]), 1), return_inverse=True)
+    counted = np.zeros_like(labels, np.int32)
+    counted[present] = order + 1
+    if len(numbers) == 1:
+        counted, count = scipy.ndimage.label(present, np.ones((3, 3, 3)))
+        numbers = np.arange(1, count + 1)
+    if len(numbers) > MAX_LESIONS:
+        raise InputError(
+            f"the lesion labels hold {len(numbers):,} lesions, over the limit of {MAX_LESIONS:,}: "
+            "give an image that is 0 outside the lesions and a whole number in each"
+        )
+    return counted, list(map(int, numbers))
 
 
-def _regions(labels: np.ndarray, body: np.ndarray, *, margin: int) -> list[_Region]:
+def _regions(
+    labels: np.ndarray, numbers: list[int], body: np.ndarray, margin: int
+) -> list[_Region]:
     regions = []
-    for label, tight in enumerate(ndimage.find_objects(labels), start=1):
-        if tight is not None:
-            box = grown(tight, margin, labels.shape)
-            inside = labels[box] == label
-            distance = ndimage.distance_transform_edt(~inside)
-            around = (distance > 2) & (distance <= 4) & body[box] & (labels[box] == 0)
-            regions.append(_Region(label, box, inside, around))
+    for index, tight in enumerate(scipy.ndimage.find_objects(labels)):
+        box = grown(tight, margin, labels.shape)
+        inside = labels[box] == index + 1
+        distance = scipy.ndimage.distance_transform_edt(~inside)
+        around = (distance > 2) & (distance <= 4) & body[box] & (labels[box] == 0)
+        regions.append(_Region(numbers[index], box, inside, around))
     return regions
 
 

@@ -23,12 +23,11 @@ def score(
     ncc: Pearson's correlation; NaN if either image is constant.
     """
     image, reference, mask = _cropped(image, reference, mask)
-    values, truth = _inside(image, reference, mask)
-    peak = float(truth.max())
+    values, truth, peak = _inside(image, reference, mask)
     error = _rms(values - truth)
     return {
         "nrmse": error / _rms(truth),
-        "psnr": 20 * math.log10(peak / error) if error else math.inf,
+        "psnr": -20 * math.log10(error) if error else math.inf,
         "ssim": mean_ssim(image, reference, mask, peak),
         "ncc": _correlation(values, truth),
     }
@@ -36,7 +35,7 @@ def score(
 
 def nrmse(image: np.ndarray, reference: np.ndarray, mask: np.ndarray | None = None) -> float:
     """`score`'s NRMSE alone."""
-    values, truth = _inside(*_cropped(image, reference, mask))
+    values, truth, _ = _inside(*_cropped(image, reference, mask))
     return _rms(values - truth) / _rms(truth)
 
 
@@ -58,20 +57,21 @@ def _cropped(
 
 def _inside(
     image: np.ndarray, reference: np.ndarray, mask: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    values, truth = image[mask].astype(np.float64), reference[mask].astype(np.float64)
-    if not truth.max() > 0:
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Both images' values in units of the reference's peak, whose squares fit float32; the peak."""
+    values, truth = image[mask], reference[mask]
+    if not (peak := float(truth.max())) > 0:
         raise InputError("there is nothing to score: the reference has no activity in the mask")
-    return values, truth
+    return values / peak, truth / peak, peak
 
 
 def _rms(values: np.ndarray) -> float:
-    # einsum, unlike BLAS, adds in an order that does not depend on the number of threads.
-    return math.sqrt(np.einsum("i,i", values, values) / values.size)
+    # NumPy's sum, unlike BLAS's, is pairwise and does not depend on the number of threads.
+    return math.sqrt(np.square(values).mean())
 
 
 def _correlation(values: np.ndarray, truth: np.ndarray) -> float:
     if np.ptp(values) == 0 or np.ptp(truth) == 0:
         return math.nan
     values, truth = values - values.mean(), truth - truth.mean()
-    return float(np.einsum("i,i", values, truth)) / values.size / (_rms(values) * _rms(truth))
+    return float((values * truth).mean()) / (_rms(values) * _rms(truth))

@@ -1,10 +1,14 @@
-"""Structural similarity (Wang et al. 2004), averaged over a mask."""
+"""Structural similarity (Wang et al. 2004), averaged over a mask.
 
-import numba
+Plain NumPy, since loading Numba takes longer than scoring a scan does.
+"""
+
 import numpy as np
 
 WINDOW = 7
 REACH = WINDOW // 2
+_C1, _C2 = 0.01**2, 0.03**2
+_BLOCK_SIDE = 32  # a block's arrays stay in the processor's cache, and empty blocks are skipped
 
 
 def mean_ssim(image: np.ndarray, reference: np.ndarray, mask: np.ndarray, peak: float) -> float:
@@ -12,70 +16,40 @@ def mean_ssim(image: np.ndarray, reference: np.ndarray, mask: np.ndarray, peak: 
 
     That is a uniform 7 x 7 x 7 window, sample covariances and mirrored edges.
     """
-    first, second = (
-        np.pad(np.ascontiguousarray(volume, np.float32), REACH, mode="symmetric")
-        for volume in (image, reference)
+    padded = [np.pad(volume, REACH, mode="symmetric") for volume in (image, reference)]
+    total, side = 0.0, _BLOCK_SIDE
+    for x in range(0, mask.shape[0], side):
+        for y in range(0, mask.shape[1], side):
+            if (inside := mask[x : x + side, y : y + side]).any():
+                block = np.s_[x : x + side + 2 * REACH, y : y + side + 2 * REACH]
+                a, b = (np.multiply(volume[block], 1 / peak, dtype=np.float32) for volume in padded)
+                total += _similarity(a, b, inside).sum(dtype=np.float64)
+    return float(total / np.count_nonzero(mask))
+
+
+def _similarity(a: np.ndarray, b: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """In terms of the difference a - b, whose small moments float32 keeps well."""
+    difference = a - b
+    mean_b, gap, product, square = (
+        _window_means(each)[inside] for each in (b, difference, a * b, difference * difference)
     )
-    total = _sum_of_map(first, second, np.ascontiguousarray(mask), 1 / peak)
-    return total / np.count_nonzero(mask)
+    means_product, gap_squared = (mean_b + gap) * mean_b, gap * gap
+    unbiased = WINDOW**3 / (WINDOW**3 - 1)
+    luminance = 2 * means_product + _C1
+    structure = 2 * unbiased * (product - means_product) + _C2
+    return (
+        luminance
+        * structure
+        / ((luminance + gap_squared) * (structure + unbiased * (square - gap_squared)))
+    )
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _sum_of_map(first: np.ndarray, second: np.ndarray, mask: np.ndarray, scale: float) -> float:
-    """Running sums of a, b, a^2 + b^2 and ab along x, then y, so that only a plane is kept."""
-    size_x, size_y, size_z = first.shape
-    plane = np.zeros((size_y, 4, size_z))
-    line = np.zeros((4, size_z))
-    total = 0.0
-    for x in range(size_x):
-        line[:] = 0
-        for y in range(size_y):
-            _add_moments(plane[y], first[x, y], second[x, y], scale, 1.0)
-            if x >= WINDOW:
-                _add_moments(plane[y], first[x - WINDOW, y], second[x - WINDOW, y], scale, -1.0)
-            _add(line, plane[y], 1.0)
-            if y >= WINDOW:
-                _add(line, plane[y - WINDOW], -1.0)
-            if x >= 2 * REACH and y >= 2 * REACH:
-                total += _sum_of_line(line, mask[x - 2 * REACH, y - 2 * REACH])
-    return total
-
-
-@numba.njit(inline="always")
-def _add_moments(
-    sums: np.ndarray, first: np.ndarray, second: np.ndarray, scale: float, sign: float
-) -> None:
-    for z in range(first.size):
-        a, b = first[z] * scale, second[z] * scale
-        sums[0, z] += sign * a
-        sums[1, z] += sign * b
-        sums[2, z] += sign * (a * a + b * b)
-        sums[3, z] += sign * a * b
-
-
-@numba.njit(inline="always")
-def _add(sums: np.ndarray, terms: np.ndarray, sign: float) -> None:
-    for moment in range(4):
-        for z in range(sums.shape[1]):
-            sums[moment, z] += sign * terms[moment, z]
-
-
-@numba.njit(inline="always")
-def _sum_of_line(line: np.ndarray, mask: np.ndarray) -> float:
-    count = WINDOW**3
-    unbiased, c1, c2 = count / (count - 1), 0.01**2, 0.03**2
-    total = 0.0
-    for z in range(mask.size):
-        a = b = squares = product = 0.0
-        for step in range(WINDOW):
-            at = np.uint64(z + step)
-            a += line[0, at]
-            b += line[1, at]
-            squares += line[2, at]
-            product += line[3, at]
-        a, b = a / count, b / count
-        variances = unbiased * (squares / count - a * a - b * b)
-        covariance = unbiased * (product / count - a * b)
-        similar = (2 * a * b + c1) * (2 * covariance + c2)
-        total += mask[z] * similar / ((a * a + b * b + c1) * (variances + c2))
-    return total
+def _window_means(values: np.ndarray) -> np.ndarray:
+    """Over each whole window. On the flat array a neighbour is a fixed step away."""
+    flat = values.ravel()
+    for step in (values[0].size, values.shape[2], 1):
+        two = flat[:-step] + flat[step:]
+        count = flat.size - 6 * step
+        flat = two[:count] + two[2 * step :][:count] + two[4 * step :][:count] + flat[6 * step :]
+    shape = [side - 2 * REACH for side in values.shape]
+    return np.lib.stride_tricks.as_strided(flat / WINDOW**3, shape, values.strides)

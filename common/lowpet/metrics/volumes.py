@@ -10,7 +10,7 @@ from lowpet.metrics.lesions import LesionReader
 from lowpet.metrics.scores import score
 from lowpet_data.body import body_mask
 from lowpet_data.errors import InputError
-from lowpet_data.volume import PET, Volume
+from lowpet_data.volume import PET, Volume, finite_or_zero
 
 log = logging.getLogger(__name__)
 SUSPECT_ACTIVITY_RATIO = 2
@@ -24,41 +24,51 @@ def score_volumes(
     The body and the lesions are read in the sum of the frames.
     """
     _require_alike(image, reference)
-    values, truth = (
-        np.reshape(v.data, (*v.data.shape[:3], -1))
-        for v in (image.on_grid_of(reference), reference)
-    )
-    known = np.isfinite(truth).all(axis=3)
-    truth = np.nan_to_num(truth, posinf=0, neginf=0)
-    summed = truth.sum(axis=3)
+    image = image.on_grid_of(reference)
+    summed = _sum_of_frames(reference)
+    known, summed = np.isfinite(summed), finite_or_zero(summed)
     inside = known & (mask.on_grid_of(reference).frame(0) > 0 if mask else body_mask(summed))
-    active = [index for index, peak in enumerate(truth[inside].max(0, initial=0)) if peak > 0]
-    if not active:
+    frames = {
+        index + 1: _score_frame(image, reference, index, inside)
+        for index in range(reference.frame_count)
+        if (inside & (reference.frame(index) > 0)).any()
+    }
+    if not frames:
         where = f" inside {_name(mask)}" if mask else ""
         raise InputError(f"{_name(reference)} has no activity{where}: there is nothing to score")
-    if missing := np.count_nonzero(~np.isfinite(values[inside])):
-        raise InputError(
-            f"{_name(image)} has {missing} voxels in the body that are not finite: "
-            "give a --mask that leaves them out"
-        )
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    ratio = values[inside].sum(dtype=np.float64) / summed[inside].sum(dtype=np.float64)
+    values = finite_or_zero(_sum_of_frames(image))
+    ratio = values.sum(where=inside, dtype=float) / summed.sum(where=inside, dtype=float)
     if not 1 / SUSPECT_ACTIVITY_RATIO < ratio < SUSPECT_ACTIVITY_RATIO:
         log.warning(
             "%s has %.3g times the reference's activity: check its units", _name(image), ratio
         )
 
-    frames = {index + 1: score(values[..., index], truth[..., index], inside) for index in active}
     scores = list(frames.values())
     result: dict[str, Any] = {name: float(np.mean([s[name] for s in scores])) for name in scores[0]}
     if reference.frame_count > 1:
         result["frames"] = [{"frame": number, **own} for number, own in frames.items()]
     if lesions:
-        labels = lesions.on_grid_of(reference).frame(0)
+        labels = finite_or_zero(lesions.on_grid_of(reference).frame(0))
         reader = LesionReader(summed, reference.spacing_mm, labels=labels, mask=inside)
-        result["lesions"] = [asdict(lesion) for lesion in reader.measure(values.sum(axis=3))]
-        result["lesions_invented"] = reader.invented(values.sum(axis=3))
+        result["lesions"] = [asdict(lesion) for lesion in reader.measure(values)]
+        result["lesions_invented"] = reader.invented(values)
     return result
+
+
+def _sum_of_frames(volume: Volume) -> np.ndarray:
+    return volume.data.sum(axis=3) if volume.data.ndim == 4 else volume.data
+
+
+def _score_frame(
+    image: Volume, reference: Volume, index: int, inside: np.ndarray
+) -> dict[str, float]:
+    values = image.frame(index)
+    if missing := np.count_nonzero(inside & ~np.isfinite(values)):
+        raise InputError(
+            f"{_name(image)} has {missing} voxels in the body that are not finite: "
+            "give a --mask that leaves them out"
+        )
+    return score(finite_or_zero(values), finite_or_zero(reference.frame(index)), inside)
 
 
 def _require_alike(image: Volume, reference: Volume) -> None:

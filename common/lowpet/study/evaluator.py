@@ -14,7 +14,6 @@ from lowpet.study.sheet import write_sheet
 from lowpet.study.subject import Subject
 from lowpet.tracking.handler import ScoreEvents
 from lowpet_data.cohort import Pair, check_images, read_cohort
-from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from lowpet_data.outputs import require_new, staged
 
@@ -36,8 +35,7 @@ class CohortEvaluator(Evaluator):
         self.file, self.overwrite = Path(str(output_dir), "metrics.csv"), overwrite
         require_new(self.file, overwrite=overwrite)
         self.bundle, table = open_bundle(Path(str(bundle_root))), read_cohort(Path(str(cohort)))
-        if not table.pairs():
-            raise InputError(f"{table.table} has no low-dose image to score")
+        table.require_pairs()
         check_images(table)
         self.seen = self.bundle.trained_on(table)
         if self.seen:

@@ -50,9 +50,8 @@ def plan_study(
     cohort: Cohort, bundles: Sequence[Bundle], *, folds: int | None, minutes: float, seed: int
 ) -> Plan:
     methods = _named(bundles)
+    cohort.require_pairs()
     cohort = cohort.subset({pair.low.subject for pair in cohort.pairs()})
-    if not cohort.scans:
-        raise InputError(f"{cohort.table} has no low-dose image: add rows with a fraction below 1")
     if folds and folds > len(cohort.subjects):
         raise InputError(
             f"{cohort.table} has {len(cohort.subjects)} subjects with a low-dose image, too few "

@@ -24,6 +24,7 @@ class Results:
     bins: one row per noise bin in each of those, with the gain in dB over the input.
     full_dose: for each low-dose image, what the full dose scores in its place.
     previews: the first subject's images, by fraction and then by name.
+    hot_spots_left_out: how many subjects had no mask, and a bladder that would rule the ranking.
     """
 
     truth: Truth
@@ -32,6 +33,7 @@ class Results:
     bins: pd.DataFrame
     full_dose: pd.DataFrame
     previews: dict[float, dict[str, Preview]]
+    hot_spots_left_out: int = 0
 
     @property
     def error(self) -> str:

@@ -17,7 +17,7 @@ from lowpet.study.results import SCAN_KEYS, Results
 from lowpet.study.retraining import TrainingJob
 from lowpet.study.scoring import ScoringJob
 from lowpet.study.workspace import job_name
-from lowpet_data.jobs import run_jobs
+from lowpet_data.parallel.jobs import run_jobs
 
 log = logging.getLogger(__name__)
 Retrained = Mapping[Fold, Mapping[str, Bundle]]
@@ -108,4 +108,5 @@ def _gathered(plan: Plan, jobs: Mapping[str, ScoringJob], folds: Mapping[str, Fo
         bins=pd.DataFrame(bins, columns=[*SCAN_KEYS, "bin", "gain_db"]),
         full_dose=pd.DataFrame(full_dose),
         previews=next(iter(jobs.values())).previews(),
+        hot_spots_left_out=sum(job.records()[0]["hot_spot_left_out"] for job in jobs.values()),
     )

@@ -78,7 +78,8 @@ class ScoringJob:
             raise InputError(f"{scan.image} is a copy of the full dose: give the low-dose image")
         references = subject.references(pair, low.data)
         truth, counts = references[f"_{self.truth}"], scan.counts if self.with_counts else None
-        patches = noise_bins.measure(low.data, subject.mask, counts)
+        mask = subject.ranking_mask
+        patches = noise_bins.measure(low.data, mask, counts)
         methods: dict[str, dict[str, Any]] = {}
         previews = {}
         for name, image, seconds in _denoised(pair, low, denoisers):
@@ -86,7 +87,7 @@ class ScoringJob:
             methods[name] = {
                 "scores": {**scores, "seconds": seconds},
                 "lesions": lesions,
-                "patch_errors": noise_bins.patch_errors(image, truth, subject.mask, patches),
+                "patch_errors": noise_bins.patch_errors(image, truth, mask, patches),
             }
             if previewer:
                 previews[name] = previewer.preview(image)
@@ -98,6 +99,7 @@ class ScoringJob:
             "scan": {key: getattr(scan, key) for key in ("subject", "fraction", "realization")},
             "methods": methods,
             "full_dose": subject.full_dose_scores(scan, methods[LOW_DOSE]["scores"]),
+            "hot_spot_left_out": mask is not subject.mask,
             "patches": noise_bins.as_record(patches),
             "previews": previews,
         }

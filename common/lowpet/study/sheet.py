@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lowpet_data.spreadsheet import text_cell
+from lowpet_data.text.spreadsheet import text_cell
 
 
 def write_sheet(table: pd.DataFrame, path: Path) -> None:

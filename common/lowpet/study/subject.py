@@ -1,7 +1,7 @@
 """One subject's references, and every score of an image against them."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,18 @@ import numpy as np
 
 from lowpet.metrics import LesionReader, score
 from lowpet.study.results import Truth
-from lowpet_data.body import body_mask
+from lowpet_data.body import body_mask, ruling_hot_spot
 from lowpet_data.cohort import Pair, Scan
 from lowpet_data.formats import read_volume
-from lowpet_data.volume import Volume
+from lowpet_data.volume import Volume, finite_or_zero
 
 
 class Subject:
-    """Every image is read onto the grid of the full dose. Voxels that it lacks are not scored."""
+    """Every image is read onto the grid of the full dose. Voxels that it lacks are not scored.
+
+    `ranking_mask` is for the scores that rank methods. If the cohort gives no mask, it leaves out a
+    bladder that would rule them.
+    """
 
     def __init__(self, scan: Scan, truth: Truth) -> None:
         self.truth = truth
@@ -27,6 +31,7 @@ class Subject:
             self.read(scan.mask).data > 0 if scan.mask else body_mask(self.full.data)
         )
         self.labels = self.read(scan.lesions).data if scan.lesions else None
+        self.ranking_mask = self.mask if scan.mask else self._without_bladder()
         self.noise_free = self.read(scan.noise_free).data if scan.noise_free else None
         simulated = self.noise_free if truth == "noise_free" else None
         self._reference = self.full.data if simulated is None else simulated
@@ -36,8 +41,7 @@ class Subject:
 
     def read(self, path: Path) -> Volume:
         volume = read_volume(path).on_grid_of(self.full)
-        np.nan_to_num(volume.data, copy=False, posinf=0, neginf=0)
-        return volume
+        return replace(volume, data=finite_or_zero(volume.data))
 
     def references(self, pair: Pair, low: np.ndarray) -> dict[str, np.ndarray]:
         """What a scan is scored against, by the ending that those scores get."""
@@ -55,7 +59,9 @@ class Subject:
         scores = {
             metric + ending: value
             for ending, reference in references.items()
-            for metric, value in score(image, reference, self.mask).items()
+            for metric, value in score(
+                image, reference, self.ranking_mask if ending else self.mask
+            ).items()
         }
         lesions = [asdict(lesion) for lesion in self._lesions.measure(image)]
         if lesions:
@@ -69,6 +75,11 @@ class Subject:
         if self.truth == "independent":
             return {"nrmse_independent": full_dose_error(low, own["nrmse_independent"])}
         return self.measure(self.full.data, {"_noise_free": self._reference})[0]
+
+    def _without_bladder(self) -> np.ndarray:
+        spot = ruling_hot_spot(self.full.data, self.mask)
+        is_lesion = self.labels is not None and self.labels[spot].any()
+        return self.mask & ~spot if spot.any() and not is_lesion else self.mask
 
 
 def full_dose_error(low: Scan, error: float) -> float:

@@ -1,13 +1,14 @@
 """What a killed training needs in order to go on."""
 
 import logging
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lowpet.bundles.weights import save_tensors
 from lowpet_data.outputs import staged
@@ -24,6 +25,11 @@ class Standing:
     best_scores: dict[str, float] = field(default_factory=dict)
     best_step: int = 0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    def keep_if_best(self, scores: dict[str, float], network: nn.Module) -> None:
+        if scores["val_loss"] < self.best_scores.get("val_loss", math.inf):
+            self.best_scores, self.best_step = scores, self.step
+            self.best_weights = {k: v.cpu().clone() for k, v in network.state_dict().items()}
 
 
 class Checkpoint:

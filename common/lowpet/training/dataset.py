@@ -18,6 +18,7 @@ from lowpet_data.cohort import Pair, check_images, read_cohort
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from lowpet_data.orientation import to_canonical
+from lowpet_data.volume import finite_or_zero
 
 log = logging.getLogger(__name__)
 Target = Literal["full", "independent"]
@@ -72,10 +73,7 @@ class TrainingSet:
         by_subject: dict[str, list[Pair]] = {}
         for pair in table.pairs():
             by_subject.setdefault(pair.low.subject, []).append(pair)
-        if not by_subject:
-            raise InputError(
-                f"{table.table} has no low-dose image: add rows with a fraction below 1"
-            )
+        table.require_pairs()
         check_images(table)
         self.target = target
         with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
@@ -115,18 +113,14 @@ class TrainingSet:
         """The subject's arrays, with its examples' offsets as indices into them."""
         scan = pairs[0].full
         volume = read_volume(scan.image)
-        if volume.frame_count > 1:
-            raise InputError(f"{scan.image} is dynamic: train on static images, one row each")
-        full = np.nan_to_num(to_canonical(volume.frame(0), volume.affine), posinf=0, neginf=0)
+        full = finite_or_zero(to_canonical(volume.frame(0), volume.affine))
         level = tissue_level(full)
-        if not level:
-            raise InputError(f"{scan.image} holds no activity")
         box = body_box(full, margin=8)
 
         def read(path: Path) -> np.ndarray:
             other = read_volume(path)
             image = to_canonical(other.frame(0), other.affine)[box]
-            return np.nan_to_num(np.ascontiguousarray(image), posinf=0, neginf=0)
+            return finite_or_zero(np.ascontiguousarray(image))
 
         # One array holds both masks: -1 outside the body, 0 inside, and a lesion's label in it.
         body = read(scan.mask) > 0 if scan.mask else body_mask(full[box])

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from lowpet.bundles import Bundle, shipped_path
-from lowpet.bundles.bundle import read_json
 from lowpet.bundles.configs import overridden
+from lowpet_data.text.json_files import read_json
 
 
 def run_recipe(

@@ -1,4 +1,4 @@
-"""How far training has come, and the learning rate there."""
+"""The learning rate over a training."""
 
 import math
 from dataclasses import dataclass
@@ -17,8 +17,3 @@ class CosineSchedule:
     def __call__(self, progress: float) -> float:
         rise = min(1.0, 0.05 + progress / self.warmup) if self.warmup else 1.0
         return rise * (self.final + (1 - self.final) * (1 + math.cos(math.pi * progress)) / 2)
-
-
-def progress_of(step: int, steps: int, seconds: float, minutes: float | None) -> float:
-    """The larger of the shares of the steps and of the time budget that are spent."""
-    return min(1.0, max(step / steps, seconds / (60 * minutes) if minutes else 0.0))

@@ -1,7 +1,6 @@
 """The one training path for networks."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,15 +17,15 @@ from lowpet.bundles.weights import load_weights
 from lowpet.bundles.writing import BundleWriter
 from lowpet.tracking.handler import ScoreEvents
 from lowpet.training import processes
+from lowpet.training.budget import Budget
 from lowpet.training.checkpoint import Checkpoint
 from lowpet.training.patches import Batch, PatchSampler
-from lowpet.training.schedule import CosineSchedule, progress_of
+from lowpet.training.schedule import CosineSchedule
 from lowpet.training.steps import PatchInferer, SupervisedStep, centre_cropped
+from lowpet.training.validation import validation_scores
 from lowpet_data.errors import InputError
 
 _STEPS_PER_LOSS_CHECK = 20
-_VALIDATIONS = 12
-_MAX_SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
 class Trainer(SupervisedTrainer):
@@ -81,6 +80,7 @@ class Trainer(SupervisedTrainer):
         )
         self.logger.disabled = True  # it would print each error a second time
         self.sampler, self.writer, self.minutes = sampler, writer, minutes
+        self.budget = Budget(max_epochs * epoch_length, minutes, device)
         self.freeze_norms_after = freeze_norms_after
         self._norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm2d)]
         self.schedule = schedule or CosineSchedule()
@@ -154,54 +154,37 @@ class Trainer(SupervisedTrainer):
             bar_format="{l_bar}{bar}| {elapsed}{postfix}",
             disable=bool(self.state.rank) or None,
         )
-        self._clock = time.monotonic() - standing.seconds
-        self._progress = self._measure_progress()
-        self._validated = (self._progress, standing.seconds)
-        self._next_validation_seconds = 0.0
-
-    def _measure_progress(self) -> float:
-        seconds = time.monotonic() - self._clock
-        self.standing.seconds = processes.averaged_number(seconds, self.state.device)
-        steps = self.parameters["max_steps"]
-        return progress_of(self.standing.step, steps, self.standing.seconds, self.minutes)
+        self.budget.start(standing.step, standing.seconds)
 
     def _iterate(self, _: Any, batch: Batch) -> dict[str, Tensor]:
         for optimizer in self._optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = group.setdefault("peak", group["lr"]) * self.schedule(self._progress)
+                group["lr"] = group.setdefault("peak", group["lr"]) * self.schedule(
+                    self.budget.progress
+                )
         self.network.train()
-        if self._progress >= self.freeze_norms_after:
+        if self.budget.progress >= self.freeze_norms_after:
             for norm in self._norms:
                 norm.eval()
         return {"loss": self.step(self, batch).detach()}
 
     def _advance(self) -> None:
-        standing = self.standing
+        standing, budget = self.standing, self.budget
         standing.step += 1
+        budget.measure(standing.step)
+        standing.seconds = budget.seconds
         self._losses.append(self.state.output["loss"])
-        self._progress = self._measure_progress()
-        self._bar.update(self._progress - self._bar.n)
-        due = self._progress == 1 or self._validation_is_due()
-        if due or len(self._losses) % _STEPS_PER_LOSS_CHECK == 0:
+        self._bar.update(budget.progress - self._bar.n)
+        if budget.validation_is_due or len(self._losses) % _STEPS_PER_LOSS_CHECK == 0:
             self._check_loss()
-        if due:
-            began = standing.seconds
+        if budget.validation_is_due:
             self._validate()
             if self.state.rank == 0:
                 self.checkpoint.save(standing)
-            self._measure_progress()
-            self._validated, self._losses = (self._progress, standing.seconds), []
-            # Validating and saving take at most a tenth of a short budget.
-            self._next_validation_seconds = began + 10 * (standing.seconds - began)
-        if self._progress == 1:
+            budget.count_validation(standing.step)
+            self._losses = []
+        if budget.is_spent:
             self._finish()
-
-    def _validation_is_due(self) -> bool:
-        progress, seconds = self._validated
-        return self.standing.seconds >= self._next_validation_seconds and (
-            self._progress - progress >= 1 / _VALIDATIONS
-            or self.standing.seconds - seconds >= _MAX_SECONDS_BETWEEN_CHECKPOINTS
-        )
 
     def _check_loss(self) -> None:
         loss = processes.averaged(torch.stack(self._losses).mean()).item()
@@ -214,23 +197,9 @@ class Trainer(SupervisedTrainer):
         self.state.metrics["train_loss"] = loss
         self._bar.set_postfix(step=self.standing.step, loss=f"{loss:.4g}", refresh=False)
 
-    @torch.no_grad()
     def _validate(self) -> None:
-        self.network.eval()
-        totals = torch.zeros(3, device=self.state.device)
-        for whole in self.validation:
-            prediction, batch = self.predict(whole)
-            error = (prediction[:, :1] - batch["label"]).square().sum()
-            totals += torch.stack(
-                [self.loss(prediction, batch), error, batch["label"].square().sum()]
-            )
-        loss, error, energy = processes.averaged(totals).tolist()
-        scores = {"val_loss": loss / len(self.validation), "val_nrmse": math.sqrt(error / energy)}
-        standing = self.standing
-        if scores["val_loss"] < standing.best_scores.get("val_loss", math.inf):
-            standing.best_scores, standing.best_step = scores, standing.step
-            weights = self.network.state_dict()
-            standing.best_weights = {name: weights[name].cpu().clone() for name in weights}
+        scores = validation_scores(self, self.validation)
+        self.standing.keep_if_best(scores, self.network)
         self.state.metrics |= {**scores, "learning_rate": self.optimizer.param_groups[0]["lr"]}
         self.fire_event(ScoreEvents.SCORED)
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from lowpet_data.cohort.scans import Scan
 from lowpet_data.errors import InputError
-from lowpet_data.numbers import parse_number
-from lowpet_data.spreadsheet import cell_text
+from lowpet_data.text.numbers import parse_number
+from lowpet_data.text.spreadsheet import cell_text
 
 COLUMNS = tuple(field.name for field in fields(Scan) if field.name != "row")
 REQUIRED = ("subject", "fraction", "image")

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from lowpet_data.body import tissue_level
 from lowpet_data.cohort.scans import SUBJECT_IMAGES, Cohort, Scan, raise_faults
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
-from lowpet_data.volume import Volume
+from lowpet_data.volume import Volume, finite_or_zero
 
 
 def check_images(cohort: Cohort) -> None:
@@ -61,7 +62,7 @@ def _read(path: Path, column: str) -> Volume:
         raise InputError(f"{path} has {volume.frame_count} frames: give each frame its own row")
     if column == "image":
         volume.require_pet(path)
-    np.nan_to_num(volume.data, copy=False, posinf=0, neginf=0)
+    volume = replace(volume, data=finite_or_zero(volume.data))
     if column in ("image", "mask", "noise_free") and not volume.data.max() > 0:
         raise InputError(f"{path} is blank: no voxel is above zero")
     return volume

@@ -61,6 +61,12 @@ class Cohort:
         full = {scan.subject: scan for scan in self.scans if scan.fraction == 1}
         return [Pair(scan, full[scan.subject]) for scan in self.scans if scan.fraction < 1]
 
+    def require_pairs(self) -> None:
+        if not self.pairs():
+            raise InputError(
+                f"{self.table} has no low-dose image: add rows with a fraction below 1"
+            )
+
     def subset(self, subjects: Collection[str]) -> Self:
         return replace(self, scans=tuple(scan for scan in self.scans if scan.subject in subjects))
 

@@ -11,7 +11,7 @@ from typing import Any
 from lowpet_data.cohort.cells import COLUMNS, REQUIRED, SURPLUS, parse_cell, read_rows
 from lowpet_data.cohort.scans import SUBJECT_IMAGES, Cohort, Scan, raise_faults
 from lowpet_data.errors import InputError
-from lowpet_data.spreadsheet import text_cell
+from lowpet_data.text.spreadsheet import text_cell
 
 TABLE_NAME = "cohort.csv"
 _UNNUMBERED = -1
@@ -20,7 +20,7 @@ Faults = list[tuple[int, str]]
 
 def read_cohort(path: Path | str) -> Cohort:
     """Read a table, or the cohort.csv in a folder. Names every faulty row; opens no image."""
-    table = (Path(path, TABLE_NAME) if Path(path).is_dir() else Path(path)).resolve()
+    table = (table_in(Path(path)) if Path(path).is_dir() else Path(path)).resolve()
     if not table.is_file():
         raise InputError(f"{table} does not exist: give a cohort table, or the folder that has it")
     rows = read_rows(table)
@@ -41,6 +41,12 @@ def read_cohort(path: Path | str) -> Cohort:
         scans += _numbered(_completed(own), faults)
     raise_faults(table, faults)
     return Cohort(table, tuple(sorted(scans, key=lambda scan: scan.row)))
+
+
+def table_in(folder: Path) -> Path:
+    """The folder's cohort.csv, which a spreadsheet may have saved in another letter case."""
+    tables = [file for file in folder.iterdir() if file.name.lower() == TABLE_NAME]
+    return tables[0] if len(tables) == 1 else folder / TABLE_NAME
 
 
 def write_cohort(scans: Iterable[Scan], folder: Path) -> Path:

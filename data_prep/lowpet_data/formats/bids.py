@@ -9,8 +9,9 @@ from typing import Any
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import stem
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
-from lowpet_data.numbers import parse_number
 from lowpet_data.suv import becquerels, not_decay_corrected, unit_name
+from lowpet_data.text.json_files import write_json
+from lowpet_data.text.numbers import parse_number
 from lowpet_data.volume import Frame, Injection, Volume
 
 
@@ -72,7 +73,7 @@ def write_sidecar(
     target = sidecar_path(destination)
     if volume.source and target.resolve() == sidecar_path(volume.source.path).resolve() and carried:
         raise InputError(f"{target} is the input's own sidecar: choose another output name")
-    sidecar_path(stand_in).write_text(json.dumps(fields, indent=2, default=float) + "\n")
+    write_json(fields, sidecar_path(stand_in))
 
 
 def _numbers(fields: dict[str, Any], key: str) -> list[float]:

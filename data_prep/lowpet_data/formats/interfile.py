@@ -13,8 +13,8 @@ from lowpet_data.formats.naming import written_data_file
 from lowpet_data.formats.note import note_comments, note_in_comments, with_note
 from lowpet_data.formats.position import centred_mm, position_of, scanner_affine
 from lowpet_data.formats.raw import Block, check_size, read_blocks, write_blocks
-from lowpet_data.interfile_injection import INJECTED, injection_keys, read_injection, read_moment
-from lowpet_data.interfile_keys import Keys, write_keys
+from lowpet_data.interfile.injection import INJECTED, injection_keys, read_injection, read_moment
+from lowpet_data.interfile.keys import Keys, write_keys
 from lowpet_data.suv import not_decay_corrected, unit_name
 from lowpet_data.volume import PET, Calibration, Frame, Injection, Source, Volume
 

@@ -13,7 +13,7 @@ from lowpet_data.formats.naming import written_data_file
 from lowpet_data.formats.note import note_comments, note_in_comments, with_note
 from lowpet_data.formats.position import CTI_POSITIONS, centred_mm, position_of, scanner_affine
 from lowpet_data.formats.raw import Block, read_blocks, write_blocks
-from lowpet_data.interfile_keys import MAX_HEADER_BYTES, Keys
+from lowpet_data.interfile.keys import MAX_HEADER_BYTES, Keys
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
 from lowpet_data.suv import not_decay_corrected
 from lowpet_data.volume import BQ_PER_ML, PET, Calibration, Frame, Injection, Source, Volume

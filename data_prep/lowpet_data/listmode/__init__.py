@@ -18,7 +18,7 @@ from lowpet_data.listmode.petlink import (
 )
 from lowpet_data.listmode.petsird_scan import PetsirdScan
 from lowpet_data.listmode.safir import SafirScan
-from lowpet_data.listmode.shares import Shares, Windows, usual_realizations
+from lowpet_data.listmode.shares import Shares, Windows, doses_of, usual_realizations
 
 __all__ = [
     "ADDRESS_MASK",
@@ -34,6 +34,7 @@ __all__ = [
     "Shares",
     "Windows",
     "describe",
+    "doses_of",
     "find_listmode",
     "is_listmode",
     "open_listmode",

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from lowpet_data.segments import segment_table
 from lowpet_data.volume import Injection
 
 
@@ -26,10 +27,7 @@ class Binning:
     @property
     def segment_table(self) -> list[int]:
         """Planes per segment, direct segment first. Real headers can give another span's table."""
-        planes_per_ring = 1 if self.span == 1 else 2
-        direct = planes_per_ring * (self.rings - 1) + 1
-        nearest = range(self.span // 2 + 1, self.max_ring_difference + 1, self.span)
-        return [direct, *(direct - planes_per_ring * gap for gap in nearest for _ in "+-")]
+        return segment_table(self.rings, self.max_ring_difference, self.span)
 
     @property
     def sinograms(self) -> int:

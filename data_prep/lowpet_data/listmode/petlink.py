@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lowpet_data.errors import InputError
-from lowpet_data.interfile_keys import Keys, is_interfile, write_keys
+from lowpet_data.interfile.keys import Keys, is_interfile, write_keys
 from lowpet_data.listmode import petlink_header as header
 from lowpet_data.listmode.acquisition import Acquisition
 from lowpet_data.listmode.records import RecordLayout, RecordStream
@@ -26,7 +26,7 @@ _LAYOUT = RecordLayout(
     prompts=range(PROMPT_BIT, TIME_TAG),
 )
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def _duration_s(keys: Keys, stream: RecordStream) -> float:
         )
     duration_s = (last_ms + 1) / 1000
     if promised not in (0, len(stream)):
-        logger.warning(
+        log.warning(
             f"{stream.path} holds {len(stream):,} words, but its header says {promised:,}: "
             f"reading the {duration_s:g} s that its time tags cover"
         )

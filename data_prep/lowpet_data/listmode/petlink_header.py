@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from lowpet_data.errors import InputError
-from lowpet_data.interfile_injection import (
+from lowpet_data.interfile.injection import (
     ACTIVITY,
     INJECTED,
     STUDY,
@@ -13,7 +13,7 @@ from lowpet_data.interfile_injection import (
     read_injection,
     read_moment,
 )
-from lowpet_data.interfile_keys import Keys
+from lowpet_data.interfile.keys import Keys
 from lowpet_data.listmode.acquisition import Acquisition, Binning
 from lowpet_data.volume import Injection
 

@@ -2,8 +2,9 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -71,6 +72,24 @@ class Shares:
         """The same for the records from `block` x `BLOCK` on, in place and without look-ups."""
         np.add(self.key[0, : len(out)], self.key[1, block % BLOCK], out=out)
         return realization_of(out, self.fraction)
+
+
+class Dose(NamedTuple):
+    """One image of a scan. Realisations count from 1, and the full dose has 0."""
+
+    fraction: float
+    realization: int
+
+    @property
+    def name(self) -> str:
+        share = f"{self.fraction:.6f}".rstrip("0")
+        return f"f{share}_r{self.realization}" if self.realization else "full"
+
+
+def doses_of(shares: Iterable[Shares]) -> list[Dose]:
+    """The full dose, then each share's realisations: the order of sinograms and images."""
+    lower = [Dose(each.fraction, n + 1) for each in shares for n in range(each.realizations)]
+    return [Dose(1.0, 0), *lower]
 
 
 @dataclass(frozen=True)

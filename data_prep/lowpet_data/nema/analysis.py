@@ -6,7 +6,7 @@ from lowpet_data.errors import InputError
 from lowpet_data.nema import nu2, nu2_parts, nu4
 from lowpet_data.nema.body import Body
 from lowpet_data.nema.regions import Analysis
-from lowpet_data.volume import Volume
+from lowpet_data.volume import Volume, finite_or_zero
 
 
 def analyse(volume: Volume, *, ratio: float = 4.0, mu_map: Volume | None = None) -> Analysis:
@@ -17,7 +17,7 @@ def analyse(volume: Volume, *, ratio: float = 4.0, mu_map: Volume | None = None)
     """
     if volume.frame_count > 1:
         raise InputError(f"it has {volume.frame_count} frames: give a static image")
-    data = np.nan_to_num(volume.frame(0).astype(np.float32), copy=False, posinf=0, neginf=0)
+    data = finite_or_zero(volume.frame(0).astype(np.float32, copy=False))
     body = Body.find(data, volume.affine)
     if body is None:
         raise InputError("it holds no activity")

@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine, voxel_sizes
 from scipy import ndimage
 
 from lowpet_data.body import tissue_level
+from lowpet_data.boxes import bounding_box, box_affine
 from lowpet_data.nema.regions import View
 
 _WALL_COSINE = 0.3
@@ -47,13 +48,8 @@ class Body:
         """The blurred surroundings, in units of `level`, along each direction that could be the
         axis. Each has its origin at the body's centre."""
         spacing = voxel_sizes(self.affine)
-        margins = np.ceil(margin_mm / spacing).astype(int).tolist()
-        (box,) = ndimage.find_objects(self.mask.view(np.uint8))
-        box = tuple(
-            slice(max(s.start - m, 0), s.stop + m) for s, m in zip(box, margins, strict=True)
-        )
-        affine = self.affine.copy()
-        affine[:3, 3] = apply_affine(self.affine, [part.start for part in box])
+        box = bounding_box(self.mask, np.ceil(margin_mm / spacing))
+        affine = box_affine(self.affine, box)
         smooth = ndimage.gaussian_filter(self.data[box], blur_mm / spacing, mode="nearest")
         smooth /= np.median(smooth[self.mask[box]])
         centre = apply_affine(affine, np.argwhere(self.mask[box]).mean(axis=0))

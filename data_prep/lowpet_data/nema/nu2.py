@@ -17,7 +17,7 @@ _LUNG_INSERT_MM, _LUNG_REGION_MM, _LUNG_END_MM = 50, 30, 30
 _NO_INSERT_ABOVE_PERCENT = 75
 _IMPLAUSIBLE_PERCENT = 120
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def measure(placement: Placement, ratio: float) -> Analysis:
@@ -45,7 +45,7 @@ def measure(placement: Placement, ratio: float) -> Analysis:
             }
         )
     if max(sphere["contrast_recovery_percent"] for sphere in spheres) > _IMPLAUSIBLE_PERCENT:
-        logger.warning(f"the spheres are hotter than {ratio:g}:1 allows: check --ratio")
+        log.warning(f"the spheres are hotter than {ratio:g}:1 allows: check --ratio")
     background = float(means.mean())  # the last sphere is as wide as the background circles
     figures = {"true_ratio": ratio, "background_mean": background, "spheres": spheres}
     low, high = placement.extent_mm

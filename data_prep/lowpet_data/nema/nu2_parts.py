@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage, optimize, special
 
+from lowpet_data.body import filled_slices
 from lowpet_data.nema.body import Body
 from lowpet_data.nema.regions import View, lattice, midpoints, on_circle
 
@@ -52,8 +53,7 @@ def locate(body: Body) -> Placement | None:
 def _with_spheres(rough: View) -> Placement | None:
     steps = midpoints(92 * _STEP_MM, 92)
     block = rough.interpolated(lattice(steps, steps, steps))
-    in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
-    filled = ndimage.binary_fill_holes(block > 0.5, in_plane)
+    filled = filled_slices(block > 0.5)
     areas_mm2 = filled.sum(axis=(0, 1)) * _STEP_MM**2
     heights_mm = steps[(areas_mm2 > _SECTION_MM2[0]) & (areas_mm2 < _SECTION_MM2[1])]
     if len(heights_mm) * _STEP_MM < 50:

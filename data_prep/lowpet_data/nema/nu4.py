@@ -8,8 +8,9 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage, optimize, special
+from scipy import optimize, special
 
+from lowpet_data.body import filled_slices
 from lowpet_data.nema.body import Body
 from lowpet_data.nema.regions import Analysis, Region, View, lattice, midpoints, on_circle
 from lowpet_data.volume import Volume
@@ -113,8 +114,7 @@ def _from_each_end(rough: View) -> list[View]:
     """Centred on each end of the 30 mm bore, looking into it; none if there is no such bore."""
     steps = midpoints(96 * _STEP_MM, 96)
     block = rough.interpolated(lattice(steps, steps, steps))
-    in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
-    filled = ndimage.binary_fill_holes(block > 0.5, in_plane)
+    filled = filled_slices(block > 0.5)
     diameters_mm = 2 * _STEP_MM * np.sqrt(filled.sum(axis=(0, 1)) / np.pi)
     bore = np.flatnonzero(np.abs(diameters_mm - _BORE_MM) < 2)
     if len(bore) * _STEP_MM < 10:

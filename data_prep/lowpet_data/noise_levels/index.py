@@ -1,7 +1,6 @@
 """Every patch of a cohort's low-dose scans, measured and binned."""
 
 import csv
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from lowpet_data.formats import read_volume
 from lowpet_data.noise_levels.bins import BIN_NAMES, NoiseBins
 from lowpet_data.noise_levels.counts import counts_per_unit
 from lowpet_data.noise_levels.patches import PATCH_SIZE, Patches, measure_patches, patch_corners
+from lowpet_data.text.json_files import write_json
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class PatchIndex:
                     for corner, (level, lumpiness), kind in rows
                 )
         summary = {**asdict(self.bins), "estimate_factor": self.estimate_factor, "bins": BIN_NAMES}
-        (folder / "noise_bins.json").write_text(json.dumps(summary, indent=2) + "\n")
+        write_json(summary, folder / "noise_bins.json")
 
 
 def _typical(ratios: list[float]) -> float:

@@ -7,13 +7,13 @@ from typing import Self
 import numba
 import numpy as np
 
+from lowpet_data.boxes import Box
 from lowpet_data.phantoms.fields import log_uniform, smooth_field
 from lowpet_data.phantoms.phantom import Phantom
 from lowpet_data.phantoms.solids import Solid
 from lowpet_data.phantoms.tissues import ORGAN_NAMES, Tissue
 from lowpet_data.projection import Grid
 
-Box = tuple[slice, slice, slice]
 FAR = 1e4
 STRIDE = 4
 
@@ -147,8 +147,7 @@ class Canvas:
 
 
 def _box(low: Iterable[int], high: Iterable[int]) -> Box:
-    x, y, z = map(slice, low, high)
-    return x, y, z
+    return tuple(map(slice, low, high))
 
 
 # One signature for boxes of any layout, or Numba would compile once for each.

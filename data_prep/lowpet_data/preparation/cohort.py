@@ -11,16 +11,15 @@ from tqdm import tqdm
 from lowpet_data.cohort import Scan, write_cohort
 from lowpet_data.cohort.table import TABLE_NAME
 from lowpet_data.errors import InputError
-from lowpet_data.jobs import run_jobs
 from lowpet_data.noise_levels import PatchIndex
-from lowpet_data.outputs import require_new, staged
+from lowpet_data.outputs import require_new_folder, scratch_folders, staged
+from lowpet_data.parallel.jobs import run_jobs
 from lowpet_data.preparation.discovery import find_subjects, refuse_together
 from lowpet_data.preparation.images import Task
 from lowpet_data.preparation.recipe import Recipe
 from lowpet_data.preparation.record import RECORD_NAME, Record
 from lowpet_data.scanners import find_preset, load_scanner
 
-_LEFT_BY_A_KILL = ".*.partial-*"
 _SUMMARIES = (TABLE_NAME, "patches.csv", "noise_bins.json", "noise_bins.png")
 
 
@@ -56,7 +55,7 @@ def prepare_cohort(
     ]
     if pending or not (out / TABLE_NAME).exists():
         _summarise(scans, out)
-    for leftover in out.glob(_LEFT_BY_A_KILL):
+    for leftover in scratch_folders(out):
         shutil.rmtree(leftover, ignore_errors=True)
     return {
         "cohort": out / TABLE_NAME,
@@ -69,10 +68,8 @@ def prepare_cohort(
 
 
 def _require_ours(out: Path, raw: Path, *, overwrite: bool) -> None:
-    if out.is_file():
-        raise InputError(f"{out} is a file: OUT is the cohort's folder")
-    begun = any(out.glob(f"*/{RECORD_NAME}")) or any(out.glob(_LEFT_BY_A_KILL))
-    require_new(out, overwrite=overwrite or begun, inputs=[raw])
+    begun = any(out.glob(f"*/{RECORD_NAME}")) or any(scratch_folders(out))
+    require_new_folder(out, overwrite=overwrite or begun, inputs=[raw])
 
 
 def _tasks(raw: Path, out: Path, recipe: Recipe, scanner: str | Path | None) -> list[Task]:

@@ -15,7 +15,7 @@ from lowpet_data.preparation.subject import DESCRIPTION_NAME, Subject, descripti
 _LISTMODE_ENDINGS = (".l", ".safir", ".petsird")
 _FAULTS_SHOWN = 10
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def find_subjects(raw: Path) -> list[Subject]:
@@ -43,7 +43,7 @@ def find_subjects(raw: Path) -> list[Subject]:
         elif description_in(folder):
             faults.append(f"{folder} has no list mode: add it, or name it under 'beds'")
         else:
-            logger.info(f"{folder} has no list mode, so it is not a subject")
+            log.info(f"{folder} has no list mode, so it is not a subject")
     subjects = _without_normalizations(subjects)
     names = Counter(subject.name.strip().casefold() for subject in subjects)
     faults += [f"{raw} has two subjects named '{n}': rename one" for n in names if names[n] > 1]

@@ -1,35 +1,33 @@
 """One subject, from list mode to the images of a cohort."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
+from lowpet_data.cohort.scans import SUBJECT_IMAGES
 from lowpet_data.cohort.table import TABLE_NAME
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume, write_volume
-from lowpet_data.listmode import ListMode
+from lowpet_data.listmode import doses_of
 from lowpet_data.outputs import staged
 from lowpet_data.preparation.recipe import Recipe
+from lowpet_data.preparation.reconstructing import open_subject, reconstruct_subject
 from lowpet_data.preparation.record import RECORD_NAME, Record, fingerprint
 from lowpet_data.preparation.subject import Subject
-from lowpet_data.reconstruction import (
-    histogram_beds,
-    image_grid,
-    open_beds,
-    read_corrections,
-    reconstruct_scans,
+from lowpet_data.volume import Volume, finite_or_zero
+
+_EARLIER_FILES = (
+    RECORD_NAME,
+    "full.nii",
+    "f0.*_r*.nii",
+    *(f"{name}.nii" for name in SUBJECT_IMAGES),
 )
-from lowpet_data.scanners import Scanner, load_scanner
-from lowpet_data.volume import Volume
 
-EXTRAS = ("mask", "lesions", "anatomy", "noise_free")
-_EARLIER_FILES = (RECORD_NAME, "full.nii", "f0.*_r*.nii", *(f"{name}.nii" for name in EXTRAS))
-
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,7 @@ class Task:
 
     @classmethod
     def checked(cls, subject: Subject, recipe: Recipe, out: Path) -> Self:
-        """Refuses whatever the headers alone show to be wrong."""
-        beds, scanner = _open(subject)
-        image_grid(scanner, [bed.acquisition.bed_position_mm for bed in beds], recipe.settings)
+        beds, _ = open_subject(subject, recipe.settings)
         return cls(subject, recipe, out / subject.name, fingerprint(subject, beds))
 
     def run(self) -> str | None:
@@ -58,18 +54,16 @@ class Task:
 
     def _reconstruct(self) -> tuple[list[Volume], list[int], dict[str, Volume]]:
         subject, recipe = self.subject, self.recipe
-        beds, scanner = _open(subject)
-        given = {name: _read_static(path) for name in EXTRAS if (path := getattr(subject, name))}
-        corrections = read_corrections(
-            scanner,
-            mu_map=subject.mu_map,
-            normalization=subject.normalization,
-            calibration=subject.calibration,
-            cylinder_bq_ml=subject.cylinder_bq_ml,
+        given = {
+            name: _read_static(path) for name in SUBJECT_IMAGES if (path := getattr(subject, name))
+        }
+        acquisition, volumes = reconstruct_subject(
+            subject,
+            recipe.shares,
+            recipe.settings,
+            attenuation=recipe.attenuation,
+            scatter=recipe.scatter,
         )
-        corrections = replace(corrections, attenuation=recipe.attenuation, scatter=recipe.scatter)
-        acquisition = histogram_beds(beds, scanner, recipe.shares, weight_kg=subject.weight_kg)
-        volumes = reconstruct_scans(acquisition, recipe.settings, corrections)
         return volumes, acquisition.prompt_counts, _on_grid(given, volumes[0], subject)
 
     def _write(self, volumes: list[Volume], prompts: list[int], extras: dict[str, Volume]) -> None:
@@ -77,23 +71,15 @@ class Task:
         with staged(self.folder, overwrite=True, stale=_EARLIER_FILES) as folder:
             folder.mkdir()
             record = Record(self.recipe.options(), self.inputs, [], {})
-            for (fraction, number), volume, counts in zip(
-                self.recipe.doses, volumes, prompts, strict=True
-            ):
-                name = f"f{fraction:.6f}".rstrip("0") + f"_r{number}.nii" if number else "full.nii"
-                write_volume(volume, folder / name)
-                record.images.append(
-                    {"image": name, "fraction": fraction, "realization": number, "counts": counts}
-                )
+            doses = doses_of(self.recipe.shares)
+            for dose, volume, counts in zip(doses, volumes, prompts, strict=True):
+                image = write_volume(volume, folder / f"{dose.name}.nii")
+                record.images.append({"image": image.name, **dose._asdict(), "counts": counts})
             for column, volume in extras.items():
                 record.extras[column] = write_volume(volume, folder / f"{column}.nii").name
             record.write(folder)
             # Until the run ends, an earlier table would list old and new images together.
             (self.folder.parent / TABLE_NAME).unlink(missing_ok=True)
-
-
-def _open(subject: Subject) -> tuple[list[ListMode], Scanner]:
-    return open_beds(subject.beds, load_scanner(subject.scanner) if subject.scanner else None)
 
 
 def _read_static(path: Path) -> Volume:
@@ -111,7 +97,7 @@ def _on_grid(given: dict[str, Volume], full: Volume, subject: Subject) -> dict[s
         elif _made_alike(volume, full):
             extras[column] = volume.on_grid_of(full)
         else:
-            logger.warning(
+            log.warning(
                 f"{subject.noise_free} is left out: it was reconstructed with other settings"
             )
     if "mask" in extras and not extras["mask"].data.any():
@@ -129,7 +115,7 @@ def _made_alike(noise_free: Volume, full: Volume) -> bool:
 
 
 def _resampled(volume: Volume, grid: Volume, *, labels: bool) -> Volume:
-    values = np.nan_to_num(volume.frame(0))
+    values = finite_or_zero(volume.frame(0))
     to_source = np.linalg.solve(volume.affine, grid.affine)
     if not labels:
         # A fine CT is averaged over each PET voxel, not just sampled at its centre.

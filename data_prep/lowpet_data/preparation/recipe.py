@@ -14,12 +14,6 @@ class Recipe:
     attenuation: bool = True
     scatter: bool = True
 
-    @property
-    def doses(self) -> list[tuple[float, int]]:
-        """Each image's fraction and realisation. The full dose comes first, with 0."""
-        lower = [(s.fraction, number + 1) for s in self.shares for number in range(s.realizations)]
-        return [(1.0, 0), *lower]
-
     def options(self) -> dict[str, Any]:
         """By the names of `lowpet prepare`'s options, and in JSON's types."""
         voxel_mm = self.settings.voxel_mm

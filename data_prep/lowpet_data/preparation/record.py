@@ -10,6 +10,7 @@ from typing import Any, Self
 from lowpet_data.cohort import Scan
 from lowpet_data.listmode import ListMode
 from lowpet_data.preparation.subject import Subject
+from lowpet_data.text.json_files import write_json
 
 RECORD_NAME = "prepared.json"
 _SAMPLE_BYTES = 1 << 22
@@ -36,7 +37,7 @@ class Record:
             return None
 
     def write(self, folder: Path) -> None:
-        (folder / RECORD_NAME).write_text(json.dumps(asdict(self), indent=2) + "\n")
+        write_json(asdict(self), folder / RECORD_NAME)
 
     def scans(self, folder: Path) -> list[Scan]:
         extras = {column: folder / name for column, name in self.extras.items()}

@@ -1,16 +1,15 @@
 """One subject's raw files, as its `subject.json` names them."""
 
-import difflib
-import json
 import math
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from lowpet_data.errors import InputError
+from lowpet_data.errors import InputError, did_you_mean
 from lowpet_data.listmode import find_listmode
-from lowpet_data.numbers import parse_number
 from lowpet_data.scanners import find_preset
+from lowpet_data.text.json_files import read_json
+from lowpet_data.text.numbers import parse_number
 
 DESCRIPTION_NAME = "subject.json"
 MAX_WEIGHT_KG = 700
@@ -50,18 +49,11 @@ def description_in(folder: Path) -> Path | None:
 
 
 def _read_description(path: Path) -> dict[str, Any]:
-    try:
-        pairs = json.loads(path.read_bytes(), object_pairs_hook=tuple)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(pairs, tuple):
-        raise InputError(f'{path} should hold one object, such as {{"weight_kg": 0.025}}')
     values: dict[str, Any] = {}
-    for typed, value in pairs:
+    for typed, value in read_json(path, tuple):
         key = typed.strip().lower().replace("-", "_").replace(" ", "_").replace("isat", "izat")
         if key not in KEYS:
-            close = difflib.get_close_matches(key, KEYS, n=1)
-            hint = f"did you mean '{close[0]}'?" if close else f"the keys are {', '.join(KEYS)}"
+            hint = did_you_mean(key, KEYS) or f"the keys are {', '.join(KEYS)}"
             raise InputError(f"{path} has an unknown key, {typed[:40]!r}: {hint}")
         if key in values:
             raise InputError(f"{path} gives '{key}' twice: keep one")

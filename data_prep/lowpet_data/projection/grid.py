@@ -27,11 +27,16 @@ class Grid:
         scanner: Scanner,
         positions_mm: Sequence[float] = (0.0,),
         *,
-        voxel_mm: tuple[float, float, float] | None = None,
+        voxel_mm: Sequence[float] | None = None,
         field_of_view_mm: float | None = None,
     ) -> Self:
-        """The grid for beds at `positions_mm`: from the first ring's centre to the last one's."""
-        voxel_mm = voxel_mm or scanner.voxel_mm
+        """The grid for beds at `positions_mm`: from the first ring's centre to the last one's.
+
+        A single voxel size is for x and y, and the slices are then the scanner's.
+        """
+        x_mm, *others = voxel_mm or scanner.voxel_mm
+        y_mm, z_mm = others or (x_mm, scanner.voxel_mm[2])
+        voxel_mm = x_mm, y_mm, z_mm
         width = min(field_of_view_mm or np.inf, scanner.field_of_view_mm)
         low = scanner.ring_z_mm.min() + min(positions_mm)
         high = scanner.ring_z_mm.max() + max(positions_mm)

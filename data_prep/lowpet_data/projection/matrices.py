@@ -14,8 +14,8 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from lowpet_data.parallel.threads import in_threads
 from lowpet_data.projection.grid import Grid
-from lowpet_data.projection.threads import in_threads
 from lowpet_data.scanners import Scanner
 
 JOSEPH_HALF_WIDTH = 0.7  # in voxels: a ray this wide blurs as much as linear interpolation

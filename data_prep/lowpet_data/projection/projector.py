@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from lowpet_data.parallel.threads import in_threads
 from lowpet_data.projection.grid import Grid
 from lowpet_data.projection.matrices import Stations, axial_matrix, transaxial_matrices
-from lowpet_data.projection.threads import in_threads
 from lowpet_data.projection.vectors import STRIP, aligned_zeros, padded
 from lowpet_data.projection.views import back_view, forward_view
 from lowpet_data.scanners import Scanner

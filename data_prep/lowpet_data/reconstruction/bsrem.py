@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from lowpet_data.projection.threads import in_threads
+from lowpet_data.parallel.threads import in_threads
 from lowpet_data.reconstruction.blur import BLOCK
 from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from lowpet_data.errors import InputError
-from lowpet_data.listmode import ListMode, PetlinkScan, PetsirdScan, Shares, open_listmode
-from lowpet_data.projection.threads import in_threads
+from lowpet_data.listmode import ListMode, PetlinkScan, PetsirdScan, Shares, doses_of, open_listmode
+from lowpet_data.parallel.threads import in_threads
 from lowpet_data.reconstruction.acquisition import ORIENTATIONS, Acquisition, Bed
 from lowpet_data.reconstruction.histogram import histogram
 from lowpet_data.scanners import PRESETS, Scanner, find_preset, scanner_from_crystals
@@ -19,7 +19,7 @@ from lowpet_data.scanners import PRESETS, Scanner, find_preset, scanner_from_cry
 SHORTEST_S = 0.001
 MAX_HALF_LIVES = 20  # between beds; after that a millionth of the activity is left
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def read_acquisition(
@@ -66,8 +66,7 @@ def histogram_beds(
         duration_s, position_mm = scan.acquisition.duration_s, scan.acquisition.bed_position_mm
         beds.append(Bed(list(counts[:, 0]), delayeds, duration_s, start_s, position_mm))
     earliest = scans[starts_s.index(0)].acquisition
-    kept = [1, *(share.fraction for share in shares for _ in range(share.realizations))]
-    fractions = tuple(earliest.fraction * each for each in kept)
+    fractions = tuple(earliest.fraction * dose.fraction for dose in doses_of(shares))
     injection = replace(earliest.injection, weight_kg=weight_kg or earliest.injection.weight_kg)
     acquisition = Acquisition(scanner, tuple(beds), fractions, injection, orientation)
     if 0 in acquisition.prompt_counts:
@@ -95,7 +94,7 @@ def _conflict(first: ListMode, second: ListMode) -> str | None:
 def _scanner_of(scan: ListMode, given: Scanner | None) -> Scanner:
     if isinstance(scan, PetsirdScan):
         if given:
-            logger.warning(f"{scan.path} lists its own crystals, which are used instead")
+            log.warning(f"{scan.path} lists its own crystals, which are used instead")
         positions_mm = scan.crystal_positions_mm()
         return scanner_from_crystals(scan.path, np.arange(len(positions_mm))[:, None], positions_mm)
     name = scan.acquisition.scanner

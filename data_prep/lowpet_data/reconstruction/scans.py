@@ -28,7 +28,7 @@ MAX_SENSITIVITY_VOXELS = 2**31
 # The attenuation's exponent in a body 85 mm across. Beyond it, bone, lung and cold skin matter.
 DEEP_BODY = 0.7
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def image_grid(scanner: Scanner, positions_mm: list[float], settings: Settings) -> Grid:
@@ -93,7 +93,7 @@ def reconstruct_scans(
     scans = tqdm(range(len(acquisition.fractions)), "reconstructing", leave=False, disable=None)
     images, rough = zip(*map(image_of, scans), strict=True)
     if rough[0]:
-        logger.warning(
+        log.warning(
             "this body is too large to be taken for plain water, so its image is not quantitative: "
             "give a mu-map or a CT"
         )

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from lowpet_data.errors import InputError
+from lowpet_data.errors import InputError, require
 from lowpet_data.volume import Volume
 
 DEFAULT_ITERATIONS = {"osem": 5, "bsrem": 25}
@@ -16,7 +16,7 @@ MAX_FWHM_MM = 50
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`voxel_mm` and `field_of_view_mm` default to the scanner's.
+    """`voxel_mm` and `field_of_view_mm` default to the scanner's; one voxel size is for x and y.
 
     `beta` and `gamma` are BSREM's: the prior's weight, as a share of the typical sensitivity, and
     how much it spares edges.
@@ -25,7 +25,7 @@ class Settings:
     algorithm: Literal["osem", "bsrem"] = "osem"
     iterations: int | None = None
     subsets: int = 8
-    voxel_mm: tuple[float, float, float] | None = None
+    voxel_mm: tuple[float, ...] | None = None
     field_of_view_mm: float | None = None
     psf_fwhm_mm: float = 0.0
     filter_fwhm_mm: float = 0.0
@@ -38,8 +38,10 @@ class Settings:
             f"iterations must be from 1 to {MAX_ITERATIONS}": self.iterations is None
             or 1 <= self.iterations <= MAX_ITERATIONS,
             "subsets must be 1 or more": self.subsets >= 1,
-            "a voxel's size must be three numbers above 0": self.voxel_mm is None
-            or (len(self.voxel_mm) == 3 and all(0 < size < math.inf for size in self.voxel_mm)),
+            "a voxel's size takes one number above 0, for x and y, or three": self.voxel_mm is None
+            or (
+                len(self.voxel_mm) in (1, 3) and all(0 < size < math.inf for size in self.voxel_mm)
+            ),
             "the field of view must be above 0": self.field_of_view_mm is None
             or self.field_of_view_mm > 0,
             f"a FWHM must be from 0 to {MAX_FWHM_MM} mm": all(
@@ -49,9 +51,7 @@ class Settings:
                 0 <= value <= 100 for value in (self.beta, self.gamma)
             ),
         }
-        for rule, holds in rules.items():
-            if not holds:
-                raise InputError(rule)
+        require(rules)
 
     @property
     def iteration_count(self) -> int:

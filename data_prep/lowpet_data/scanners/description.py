@@ -1,9 +1,7 @@
 """Scanners from the few numbers on a data sheet: the presets, and users' JSON files."""
 
-import json
 import math
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 
 from lowpet_data.errors import InputError
 from lowpet_data.scanners.scanner import Scanner
+from lowpet_data.text.json_files import read_json
 
 MAX_COUNT = 2048  # of rings, crystals per ring or anything else that is counted
 LENGTHS_MM = (0.01, 5000.0)
@@ -94,20 +93,15 @@ class Description:
 
 
 def read_description(path: Path) -> Scanner:
-    try:
-        fields = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
+    fields = read_json(path)
     try:
         return _checked(fields).scanner(path.stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _checked(fields: Any) -> Description:
+def _checked(fields: dict[str, Any]) -> Description:
     kinds = Description.__annotations__
-    if not isinstance(fields, dict):
-        raise InputError(f"expected a JSON object with the keys {', '.join(kinds)}")
     for key, value in fields.items():
         if key not in kinds:
             raise InputError(f"unknown key '{key}': the keys are {', '.join(kinds)}")
@@ -123,7 +117,5 @@ def _checked(fields: Any) -> Description:
 
 PRESETS = {
     name: Description(**fields).scanner(name)
-    for name, fields in json.loads(
-        resources.files(__package__).joinpath("presets.json").read_bytes()
-    ).items()
+    for name, fields in read_json(Path(__file__).with_name("presets.json")).items()
 }

@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from lowpet_data.errors import InputError
+from lowpet_data.errors import InputError, require
+from lowpet_data.segments import segment_table
 
 MAX_SINOGRAM_BINS = 2**30  # as many as a PETLINK address can name
 
@@ -56,9 +57,7 @@ class Scanner:
             "an odd span": self.span > 0 and self.span % 2 == 1,
             "a field of view inside its ring": 0 < self.field_of_view_mm < 2 * self.radius_mm,
         }
-        for rule, holds in rules.items():
-            if not holds:
-                raise InputError(f"the scanner '{self.name}' needs {rule}")
+        require(rules, f"the scanner '{self.name}' needs ")
         if np.prod(self.sinogram_shape, dtype=float) > MAX_SINOGRAM_BINS:
             raise InputError(
                 f"the scanner '{self.name}' has a sinogram of {self.sinogram_shape} bins, over the "
@@ -118,12 +117,7 @@ class Scanner:
 
     @cached_property
     def segment_table(self) -> tuple[int, ...]:
-        """The number of planes in each segment."""
-        sizes = []
-        for segment in range((self.max_ring_difference + self.span // 2) // self.span + 1):
-            shortest = self.rings - max(0, segment * self.span - self.span // 2)
-            sizes += [shortest if self.span == 1 else 2 * shortest - 1] * (2 if segment else 1)
-        return tuple(sizes)
+        return tuple(segment_table(self.rings, self.max_ring_difference, self.span))
 
     @cached_property
     def plane_of_rings(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from lowpet_data.listmode import Shares
+from lowpet_data.listmode import Shares, doses_of
 from lowpet_data.reconstruction import Acquisition
 
 
@@ -18,10 +18,10 @@ def draw_doses(
     Think of each event as having a place in [0, 1). Realisation r of fraction f holds those from
     r f to (r + 1) f, so one fraction's realisations are disjoint and all are in the full dose.
     """
+    doses = doses_of(shares)
     spans = [(0.0, 1.0)] + [
-        (round(number * share.fraction, 9), min(round((number + 1) * share.fraction, 9), 1))
-        for share in shares
-        for number in range(share.realizations)
+        (round((number - 1) * fraction, 9), min(round(number * fraction, 9), 1))
+        for fraction, number in doses[1:]
     ]
     beds = tuple(
         replace(
@@ -31,8 +31,7 @@ def draw_doses(
         )
         for bed in expected.beds
     )
-    fractions = (1.0, *(share.fraction for share in shares for _ in range(share.realizations)))
-    return replace(expected, beds=beds, fractions=fractions)
+    return replace(expected, beds=beds, fractions=tuple(dose.fraction for dose in doses))
 
 
 def _nested_counts(

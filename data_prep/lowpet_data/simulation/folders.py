@@ -9,9 +9,9 @@ from typing import Any
 from tqdm import tqdm
 
 from lowpet_data.cohort import write_cohort
-from lowpet_data.jobs import run_jobs
 from lowpet_data.listmode import Shares
 from lowpet_data.outputs import require_new, staged
+from lowpet_data.parallel.jobs import run_jobs
 from lowpet_data.phantoms import PHANTOMS
 from lowpet_data.simulation.images import write_image_subject
 from lowpet_data.simulation.petlink import write_listmode_subject

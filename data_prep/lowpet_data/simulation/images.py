@@ -1,25 +1,29 @@
 """A simulated subject straight from sinograms to the images of a cohort."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
+from lowpet_data.boxes import bounding_box, box_affine
 from lowpet_data.cohort import Scan
+from lowpet_data.cohort.scans import SUBJECT_IMAGES
 from lowpet_data.formats import write_volume
-from lowpet_data.listmode import Shares
+from lowpet_data.listmode import Shares, doses_of
 from lowpet_data.phantoms import Phantom
 from lowpet_data.simulation.doses import draw_doses
 from lowpet_data.simulation.protocol import Protocol
 from lowpet_data.simulation.subject import Subject
 from lowpet_data.simulation.truth import truth_volumes
+from lowpet_data.text.json_files import write_json
 from lowpet_data.volume import Volume
 
-_IN_TABLE = ("mask", "lesions", "anatomy", "noise_free")
+_SCANNER_FACTS = (
+    *("name", "fwhm_mm", "rings", "ring_pitch_mm"),
+    *("crystals", "crystal_pitch_mm", "span", "ray_width"),
+)
 
 
 def write_image_subject(
@@ -41,58 +45,38 @@ def write_image_subject(
     *images, volumes["noise_free"] = expected.reconstruct(
         replace(doses, beds=beds, fractions=(*doses.fractions, 1.0))
     )
-    numbers = [0, *(number + 1 for share in shares for number in range(share.realizations))]
-    paths: dict[str, Any] = {name: folder / f"{name}.nii" for name in _IN_TABLE}
+    paths: dict[str, Any] = {name: folder / f"{name}.nii" for name in SUBJECT_IMAGES}
     scans = []
-    for index, (fraction, number) in enumerate(zip(doses.fractions, numbers, strict=True)):
-        name = f"f{fraction:g}_r{number}" if number else "full"
-        volumes[name] = images[index]
-        counts = sum(int(bed.prompts[index].sum()) for bed in doses.beds)
-        scans.append(Scan(subject.name, fraction, folder / f"{name}.nii", number, counts, **paths))
-    box = _box_around(volumes["organs"], protocol.margin_mm)
+    for dose, image, counts in zip(doses_of(shares), images, doses.prompt_counts, strict=True):
+        volumes[dose.name], file = image, folder / f"{dose.name}.nii"
+        scans.append(Scan(subject.name, dose.fraction, file, dose.realization, counts, **paths))
     folder.mkdir(parents=True)
-    for name, volume in volumes.items():
-        write_volume(_cropped(volume, box), folder / f"{name}.nii")
-    (folder / "simulation.json").write_text(_record(subject, phantom, protocol))
+    for name, volume in _closed_in(volumes, protocol.margin_mm).items():
+        write_volume(volume, folder / f"{name}.nii")
+    write_json(_record(subject, phantom, protocol), folder / "simulation.json")
     return scans
 
 
-def _box_around(organs: Volume, margin_mm: float | None) -> tuple[slice, ...]:
-    found = ndimage.find_objects((organs.data > 0).astype(np.uint8))
-    if margin_mm is None or not found:
-        return (slice(0, None),) * 3
-    margins = np.round(margin_mm / np.array(organs.spacing_mm)).astype(int)
-    return tuple(
-        slice(max(part.start - margin, 0), part.stop + margin)
-        for part, margin in zip(found[0], margins, strict=True)
-    )
+def _closed_in(volumes: dict[str, Volume], margin_mm: float | None) -> dict[str, Volume]:
+    """With only `margin_mm` of air around the body."""
+    organs = volumes["organs"]
+    if margin_mm is None or not organs.data.any():
+        return volumes
+    box = bounding_box(organs.data > 0, np.round(margin_mm / np.array(organs.spacing_mm)))
+    return {
+        name: replace(volume, data=volume.data[box], affine=box_affine(volume.affine, box))
+        for name, volume in volumes.items()
+    }
 
 
-def _cropped(volume: Volume, box: tuple[slice, ...]) -> Volume:
-    affine = volume.affine.copy()
-    affine[:3, 3] += affine[:3, :3] @ [part.start for part in box]
-    return replace(volume, data=volume.data[box], affine=affine)
-
-
-def _record(subject: Subject, phantom: Phantom, protocol: Protocol) -> str:
+def _record(subject: Subject, phantom: Phantom, protocol: Protocol) -> dict[str, Any]:
     scanner = protocol.scanner
-    keys = (
-        "name",
-        "fwhm_mm",
-        "rings",
-        "ring_pitch_mm",
-        "crystals",
-        "crystal_pitch_mm",
-        "span",
-        "ray_width",
-    )
-    record = {
+    return {
         "phantom": subject.design.name,
         **vars(protocol),
         "tracer": phantom.tracer,
         "voxel_mm": protocol.grid.voxel_mm,
-        "scanner": {key: getattr(scanner, key) for key in keys},
+        "scanner": {key: getattr(scanner, key) for key in _SCANNER_FACTS},
         "settings": asdict(protocol.settings),
         "injection": asdict(protocol.injection),
     }
-    return json.dumps(record, indent=2) + "\n"

@@ -1,6 +1,5 @@
 """A simulated scan as a folder of list mode and corrections, as `lowpet prepare` reads it."""
 
-import json
 import math
 import shutil
 from collections.abc import Iterator
@@ -11,11 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from lowpet_data import listmode
+from lowpet_data.cohort.scans import SUBJECT_IMAGES
 from lowpet_data.formats import write_volume
 from lowpet_data.reconstruction import Bed, Settings
 from lowpet_data.simulation.protocol import Protocol
 from lowpet_data.simulation.subject import Subject
 from lowpet_data.simulation.truth import truth_volumes
+from lowpet_data.text.json_files import write_json
 from lowpet_data.volume import Volume
 
 EVENTS_AT_ONCE = 2**25
@@ -50,9 +51,9 @@ def write_listmode_subject(
         "normalization": "efficiencies.npy",
         "calibration": expected.corrections.calibration,
         "weight_kg": protocol.injection.weight_kg,
-        **{key: f"{key}.nii.gz" for key in ("mu_map", "mask", "lesions", "anatomy", "noise_free")},
+        **{key: f"{key}.nii.gz" for key in ("mu_map", *SUBJECT_IMAGES)},
     }
-    (folder / "subject.json").write_text(json.dumps(description, indent=2) + "\n")
+    write_json(description, folder / "subject.json")
     return sum(prompts for _, prompts in written)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from lowpet_data.errors import InputError
+from lowpet_data.errors import InputError, require
 from lowpet_data.phantoms import PHANTOMS, TRACERS, Design, design_from_image
 from lowpet_data.scanners import load_scanner
 from lowpet_data.simulation.protocol import Protocol, economical, usual_protocol
@@ -48,9 +48,7 @@ class Plan:
                 self.varied and self.scanner
             ),
         }
-        for rule, holds in rules.items():
-            if not holds:
-                raise InputError(rule)
+        require(rules)
 
     def scans(self, *, as_images: bool = False) -> list[tuple[Subject, Protocol]]:
         designs = [_design(name) for name in self.phantoms]

@@ -172,7 +172,7 @@ def test_one_subject_s_bad_data_does_not_stop_the_others(raw, out, ran, capsys):
         ('{"mask": "gone.nii"}', "not there"),
         ('{"beds": [3]}', "file's name"),
         ('{"Mu Map": "mu_map.nii.gz", "mu-map": null}', "twice"),
-        ("[]", "one object"),
+        ("[]", "one JSON object"),
         ("", "not valid JSON"),
         ("{}", "unknown scanner"),
     ],

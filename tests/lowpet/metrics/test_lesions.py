@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 
 from lowpet.metrics import LesionReader
+from lowpet_data.errors import InputError
 
 SHAPE, SPACING_MM = (48, 48, 48), (2.0, 2.0, 2.0)
 
@@ -42,6 +43,13 @@ def test_a_small_animal_gets_a_small_peak_sphere():
 
 def test_each_part_of_a_binary_mask_is_a_lesion():
     assert len(reader(labels=255 * (LARGE | SMALL)).measure(REFERENCE)) == 2
+
+
+def test_labels_may_be_any_numbers_but_not_too_many():
+    figures = reader(labels=7.0 * LARGE + 2e9 * SMALL).measure(REFERENCE)
+    assert [lesion.label for lesion in figures] == [7, 2_000_000_000]
+    with pytest.raises(InputError, match="over the limit of 1,000"):
+        reader(labels=np.arange(REFERENCE.size).reshape(SHAPE))
 
 
 @pytest.mark.parametrize(("kept", "lost"), [(0.6, False), (0.4, True)])

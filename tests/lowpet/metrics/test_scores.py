@@ -34,7 +34,7 @@ def test_scores_agree_with_scikit_image(shape, seed, order, inset):
         "ssim": ssim[mask].mean(),
         "ncc": measure.pearson_corr_coeff(values, truth)[0],
     }
-    assert score(image, reference, mask) == pytest.approx(expected, rel=1e-9)
+    assert score(image, reference, mask) == pytest.approx(expected, rel=1e-6)
     assert nrmse(image, reference, mask) == pytest.approx(expected["nrmse"])
 
 

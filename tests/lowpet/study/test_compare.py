@@ -17,8 +17,9 @@ from lowpet.study.scoring import ScoringJob
 from lowpet.study.workspace import workspace
 from lowpet_data.cohort import read_cohort
 from lowpet_data.errors import InputError
-from lowpet_data.formats import read_volume
-from support.cohorts import blob_cohort
+from lowpet_data.formats import read_volume, write_volume
+from lowpet_data.volume import Volume
+from support.cohorts import AFFINE, blob_cohort, blobs
 from support.studies import changed_cohort, gaussian_bundle
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -53,6 +54,23 @@ def test_without_a_noise_free_image_the_ranking_is_still_the_true_one(tmp_path):
     true, _ = compare(simulated, tmp_path / "true", methods)
     found, rows = compare(real, tmp_path / "found", methods)
     assert found["best"] == true["best"] != rows.groupby("method")["nrmse"].mean().idxmin()
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_with_no_mask_a_bladder_does_not_decide_the_ranking(tmp_path, labelled):
+    """A Gaussian mends the body and ruins the bladder, which counts only if it is a lesion."""
+    rng, shape = np.random.default_rng(0), (56, 50, 44)
+    truth, bladder = blobs(rng, shape)[0], np.zeros(shape, np.uint8)
+    bladder[26:30, 23:27, 8:12] = 1
+    full = rng.poisson(50 * (truth + 100 * bladder))
+    images = {"full": full / 50, "low": rng.binomial(full, 0.2) / 10, "spot": bladder}
+    for name, data in images.items():
+        write_volume(Volume(data, AFFINE), tmp_path / f"{name}.nii")
+    table = f"subject,fraction,image,lesions\na,1,full.nii,{'spot.nii' * labelled}\na,0.2,low.nii,"
+    (tmp_path / "Cohort.CSV").write_text(table)
+    result, rows = compare(tmp_path, tmp_path / "out")
+    assert result["best"] == ("low_dose" if labelled else "gaussian")
+    assert rows["nrmse"][0] == pytest.approx(nrmse(images["low"], images["full"]), rel=1e-3)
 
 
 @given(st.integers(2, 20), st.integers(0, 20), st.integers(0, 99))

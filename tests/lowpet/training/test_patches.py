@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 
+from lowpet.training.budget import Budget
 from lowpet.training.centres import BodyCentres
 from lowpet.training.dataset import TrainingSet
 from lowpet.training.patches import PatchSampler
-from lowpet.training.schedule import CosineSchedule, progress_of
+from lowpet.training.schedule import CosineSchedule
 from lowpet_data.formats import read_volume
 from support.cohorts import blob_cohort
 
@@ -55,8 +56,13 @@ def test_lesion_share_puts_centres_in_lesions(tiny_cohort):
 
 
 def test_the_schedule_fits_whichever_budget_ends_first():
-    assert progress_of(10, 1000, seconds=30, minutes=1) == 0.5
-    assert progress_of(900, 1000, seconds=30, minutes=1) == 0.9
-    assert progress_of(10, 1000, seconds=1e6, minutes=None) == 0.01
+    for step, seconds, minutes, progress in (
+        (10, 3e3, 100, 0.5),
+        (900, 3e3, 100, 0.9),
+        (10, 1e6, None, 0.01),
+    ):
+        budget = Budget(1000, minutes, torch.device("cpu"))
+        budget.start(step, seconds)
+        assert budget.progress == pytest.approx(progress, rel=0.01)
     schedule = CosineSchedule(warmup=0, final=0.1)
     assert [schedule(at) for at in (0, 0.5, 1)] == pytest.approx([1, 0.55, 0.1])

@@ -31,7 +31,7 @@ from lowpet_data.formats.dicom.stacking import LPS_TO_RAS
 from lowpet_data.formats.note import make_note
 from lowpet_data.isotopes import decay_factor
 from lowpet_data.suv import unit_factor
-from lowpet_data.volume import BQ_PER_ML, PET, SUV, Frame, Volume
+from lowpet_data.volume import BQ_PER_ML, PET, SUV, Frame, Volume, finite_or_zero
 
 MAX_IMAGES = 65535
 _SERIES_NUMBER_STEP = 1000
@@ -66,7 +66,7 @@ def write_series(volume: Volume, folder: Path) -> None:
     folder.mkdir()
     for (frame, z), place in zip(np.ndindex(frames, depth), places, strict=True):
         number = frame * depth + z + 1
-        plane = np.nan_to_num(volume.frame(frame)[..., z].T / slopes[z, frame], posinf=0, neginf=0)
+        plane = finite_or_zero(volume.frame(frame)[..., z].T / slopes[z, frame])
         header.update(place)
         header.SOPInstanceUID = generate_uid(None)
         header.InstanceNumber = header.ImageIndex = number

@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timedelta
 
 from lowpet_data.errors import InputError
-from lowpet_data.interfile_keys import Keys
+from lowpet_data.interfile.keys import Keys
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
 from lowpet_data.volume import Injection
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from lowpet_data.errors import InputError
-from lowpet_data.numbers import parse_number
+from lowpet_data.text.numbers import parse_number
 
 MAX_HEADER_BYTES = 1 << 24
 

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 CONNECT_TIMEOUT_S = 10
 _THREAD_LIMITS = [f"{name}_NUM_THREADS" for name in ("NUMBA", "OMP", "OPENBLAS", "MKL")]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def run_jobs(
@@ -98,7 +98,7 @@ def _on_cluster(jobs: list[_Job[Item, Result]], scheduler: str) -> Iterator[tupl
         ) from error
     with client:
         if jobs and not client.nthreads():
-            logger.info(f"waiting for a worker: start one with `dask worker {scheduler}`")
+            log.info(f"waiting for a worker: start one with `dask worker {scheduler}`")
         pending = {client.submit(job, pure=False): job.item for job in jobs}
         for future in distributed.as_completed(pending, loop=client.loop):
             try:

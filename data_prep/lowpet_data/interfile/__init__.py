@@ -1,0 +1,1 @@
+"""What the Interfile headers of images and of list mode share."""
