@@ -114,13 +114,21 @@ def in_units(volume: Volume, units: str, *, in_place: bool = False) -> Volume:
     try:
         factor = unit_factor(volume, units)
     except InputError as error:
-        raise InputError(f"{volume.source.path if volume.source else 'image'}: {error}") from None
+        raise InputError(f"{volume.name}: {error}") from None
     calibration = Calibration()
     if units == BQ_PER_ML and volume.calibration.to_suv and volume.calibration.to_bq_per_ml:
         # A scanner's own SUV factor still holds, where the header may lack the weight or the dose.
         calibration = Calibration(to_suv=as_factors(unit_factor(volume, SUV) / factor))
-    factor = factor.astype(np.float32) if volume.data.ndim == 4 else factor[:, 0].astype(np.float32)
-    data = np.multiply(volume.data, factor, out=volume.data if in_place else None)
+    factor = factor if volume.data.ndim == 4 else factor[:, 0]
+    try:
+        with np.errstate(over="raise", invalid="ignore"):
+            data = np.multiply(
+                volume.data, np.float32(factor), out=volume.data if in_place else None
+            )
+    except FloatingPointError:
+        raise InputError(
+            f"{volume.name}: in {units} its values overflow: check its header"
+        ) from None
     converted = volume.derived(data, f"converted from {volume.units} to {units}")
     return replace(converted, units=units, calibration=calibration)
 

@@ -87,6 +87,11 @@ class Volume:
             raise InputError(f"expected an image of 3 or 4 dimensions, found {self.data.shape}")
 
     @property
+    def name(self) -> str:
+        """For messages."""
+        return str(self.source.path) if self.source else "the image"
+
+    @property
     def spacing_mm(self) -> tuple[float, float, float]:
         x, y, z = np.linalg.norm(self.affine[:3, :3], axis=0).tolist()
         return x, y, z
@@ -128,9 +133,8 @@ class Volume:
                 data = self.data.transpose(*axes, *range(3, self.data.ndim))
                 data = np.flip(data, tuple(np.flatnonzero(flipped).tolist()))
                 return replace(self, data=data, affine=reference.affine)
-        names = [str(v.source.path) if v.source else "an image" for v in (self, reference)]
         raise InputError(
-            f"{names[0]} ({self._grid()}) is not on the grid of {names[1]} "
+            f"{self.name} ({self._grid()}) is not on the grid of {reference.name} "
             f"({reference._grid()}): resample one onto the other"
         )
 

@@ -11,7 +11,7 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
-from lowpet.inference.regions import body_box, tiles
+from lowpet.inference.regions import body_box, is_air, tiles
 from lowpet_data.boxes import Box
 
 
@@ -28,8 +28,8 @@ class FilterInferer(Inferer):
 class VolumeInferer(Inferer):
     """Runs a `VolumeNetwork` on the box around the body; the air outside is returned as it came.
 
-    A box of more than `tile_voxels` is computed in overlapping tiles. `keep_total` spreads any
-    change in the total activity back over the box, in proportion to its values.
+    A box of more than `tile_voxels` is computed in overlapping tiles, but for those of air alone.
+    `keep_total` spreads any change in the total activity over the box, in proportion to its values.
     """
 
     def __init__(self, tile_voxels: int = 10_000_000, keep_total: bool = True) -> None:
@@ -46,6 +46,8 @@ class VolumeInferer(Inferer):
         body, restored = _part(inputs, box), _part(output, box)
         scale = network.scale(body).clamp_min(1e-30)
         for tile in tiles(body.shape[2:], network.multiple, network.reach, self.tile_voxels):
+            if is_air(_part(body, tile.written)[0, 0].cpu().numpy(), float(scale)):
+                continue
             piece = network.restore(_part(body, tile.read) / scale)
             _part(restored, tile.written).copy_(_part(piece[:, :channels], tile.kept) * scale)
             del piece

@@ -1,5 +1,6 @@
 """Which part of a volume to compute, and in which pieces."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,8 @@ def body_box(image: np.ndarray, margin: int = 2) -> Box:
     It is measured from the non-zero voxels, so a margin of zeros moves it and changes nothing else.
     """
     filled = bounding_box(image != 0)
-    blocks = inner = image[filled]
-    for axis in range(3):
-        blocks = _block_means(blocks, axis)
+    inner = image[filled]
+    blocks = _blocks(inner)
     body = np.abs(blocks) >= _BODY_SHARE_OF_TISSUE_LEVEL * tissue_level(blocks)
     return tuple(
         slice(
@@ -31,6 +31,15 @@ def body_box(image: np.ndarray, margin: int = 2) -> Box:
         )
         for outer, part, side in zip(filled, bounding_box(body), inner.shape, strict=True)
     )
+
+
+def is_air(image: np.ndarray, level: float) -> bool:
+    """Whether a part of a scan holds none of a body whose tissue level is `level`."""
+    return bool(np.abs(_blocks(image)).max() < _BODY_SHARE_OF_TISSUE_LEVEL * level)
+
+
+def _blocks(image: np.ndarray) -> np.ndarray:
+    return functools.reduce(_block_means, range(3), image)
 
 
 def _block_means(image: np.ndarray, axis: int) -> np.ndarray:

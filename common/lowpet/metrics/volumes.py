@@ -34,13 +34,13 @@ def score_volumes(
         if (inside & (reference.frame(index) > 0)).any()
     }
     if not frames:
-        where = f" inside {_name(mask)}" if mask else ""
-        raise InputError(f"{_name(reference)} has no activity{where}: there is nothing to score")
+        where = f" inside {mask.name}" if mask else ""
+        raise InputError(f"{reference.name} has no activity{where}: there is nothing to score")
     values = finite_or_zero(_sum_of_frames(image))
     ratio = values.sum(where=inside, dtype=float) / summed.sum(where=inside, dtype=float)
     if not 1 / SUSPECT_ACTIVITY_RATIO < ratio < SUSPECT_ACTIVITY_RATIO:
         log.warning(
-            "%s has %.3g times the reference's activity: check its units", _name(image), ratio
+            "%s has %.3g times the reference's activity: check its units", image.name, ratio
         )
 
     scores = list(frames.values())
@@ -65,7 +65,7 @@ def _score_frame(
     values = image.frame(index)
     if missing := np.count_nonzero(inside & ~np.isfinite(values)):
         raise InputError(
-            f"{_name(image)} has {missing} voxels in the body that are not finite: "
+            f"{image.name} has {missing} voxels in the body that are not finite: "
             "give a --mask that leaves them out"
         )
     return score(finite_or_zero(values), finite_or_zero(reference.frame(index)), inside)
@@ -74,18 +74,14 @@ def _score_frame(
 def _require_alike(image: Volume, reference: Volume) -> None:
     for volume in (image, reference):
         if volume.modality != PET:
-            raise InputError(f"{_name(volume)} is {volume.modality}, not PET")
+            raise InputError(f"{volume.name} is {volume.modality}, not PET")
     if image.units and reference.units and image.units != reference.units:
         raise InputError(
-            f"{_name(image)} is in {image.units} and {_name(reference)} is in {reference.units}: "
+            f"{image.name} is in {image.units} and {reference.name} is in {reference.units}: "
             "bring them to one unit with lowpet convert --units"
         )
     if image.frame_count != reference.frame_count:
         raise InputError(
-            f"{_name(image)} has {image.frame_count} frames and {_name(reference)} has "
+            f"{image.name} has {image.frame_count} frames and {reference.name} has "
             f"{reference.frame_count}: give scans with the same frames"
         )
-
-
-def _name(volume: Volume) -> str:
-    return str(volume.source.path) if volume.source else "the image"

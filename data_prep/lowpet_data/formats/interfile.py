@@ -33,7 +33,7 @@ _CARRIED = ("originating system", "patient name", "patient ID", "patient dob", "
 
 def data_file(header: Path) -> Path:
     """The header may name it by a path on the machine that wrote it."""
-    name = Keys.read(header).text("name of data file")
+    name = Keys.read(header).text("name of data file").replace("\0", "")
     named, beside = header.parent / name, header.parent / PureWindowsPath(name).name
     # A copied folder must not go on reading the original's voxels.
     elsewhere = Path(name).is_absolute() or not named.is_file()

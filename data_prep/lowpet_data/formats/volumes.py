@@ -1,6 +1,6 @@
 """The one reader and the one writer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from lowpet_data.outputs import staged
 from lowpet_data.volume import Volume
 
 _SMALLEST_MM, _LARGEST_MM = 1e-6, 1e7
+# Wide enough for dates that an anonymiser has moved, and narrow enough for every format to hold.
+_MOST_SECONDS, _MOST_BQ, _MOST_KG = 1e10, 1e15, 1e6
 
 
 def read_volume(path: Path | str) -> Volume:
@@ -23,6 +25,7 @@ def read_volume(path: Path | str) -> Volume:
         with np.errstate(all="ignore"):
             volume = kind.module.read(scan)
             _check_geometry(volume.affine)
+            _check_exam(volume)
     except InputError as error:
         named = str(error).startswith(str(scan))
         raise InputError(str(error) if named else f"{scan}: {error}") from None
@@ -65,3 +68,19 @@ def _check_geometry(affine: np.ndarray) -> None:
     independent = abs(np.linalg.det(affine[:3, :3] / spacing)) > 1e-3
     if not (independent and spacing.min() > _SMALLEST_MM and np.abs(affine).max() < _LARGEST_MM):
         raise InputError("its header gives no usable voxel size or orientation")
+
+
+def _check_exam(volume: Volume) -> None:
+    injection = volume.injection
+    frame_times = [time for frame in volume.frames for time in (frame.start_s, frame.duration_s)]
+    quantities: dict[str, tuple[Sequence[float | None], float]] = {
+        "an injected activity of {:g} Bq": ([injection.activity_bq], _MOST_BQ),
+        "a weight of {:g} kg": ([injection.weight_kg], _MOST_KG),
+        "a half-life of {:g} s": ([injection.half_life_s], _MOST_SECONDS),
+        "{:g} s from injection to scan": ([injection.delay_s], _MOST_SECONDS),
+        "a frame time of {:g} s": (frame_times, _MOST_SECONDS),
+    }
+    for words, (values, limit) in quantities.items():
+        for value in filter(None, values):
+            if not abs(value) < limit:
+                raise InputError(f"its header gives {words.format(value)}: correct that")

@@ -9,6 +9,8 @@ import numpy as np
 from lowpet_data.segments import segment_table
 from lowpet_data.volume import Injection
 
+LEAST_FRACTION = 1e-12  # that a file may claim: an image is divided by it
+
 
 @dataclass(frozen=True)
 class Binning:

@@ -14,7 +14,7 @@ from lowpet_data.interfile.injection import (
     read_moment,
 )
 from lowpet_data.interfile.keys import Keys
-from lowpet_data.listmode.acquisition import Acquisition, Binning
+from lowpet_data.listmode.acquisition import LEAST_FRACTION, Acquisition, Binning
 from lowpet_data.volume import Injection
 
 DATA_FILE = "name of data file"
@@ -45,8 +45,8 @@ def is_petlink(keys: Keys) -> bool:
 
 def read_acquisition(keys: Keys, duration_s: float) -> Acquisition:
     fraction = keys.number(FRACTION, 1.0)
-    if not 0 < fraction <= 1:
-        raise InputError(f"{keys.path}: '{FRACTION}' should be above 0 and at most 1")
+    if not LEAST_FRACTION <= fraction <= 1:
+        raise InputError(f"{keys.path}: '{FRACTION}' should be from {LEAST_FRACTION} to 1")
     if duration_s > MAX_DURATION_S:
         raise InputError(f"{keys.path}: '{DURATION}' is past PETLINK's {MAX_DURATION_S:.0f} s")
     injection = read_injection(keys)

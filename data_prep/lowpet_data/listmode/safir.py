@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lowpet_data.errors import InputError
-from lowpet_data.listmode.acquisition import Acquisition, CrystalPairs
+from lowpet_data.listmode.acquisition import LEAST_FRACTION, Acquisition, CrystalPairs
 from lowpet_data.listmode.records import RecordLayout, RecordStream
 from lowpet_data.listmode.shares import Shares, Split
 
@@ -46,7 +46,7 @@ class SafirScan:
         stream = RecordStream(path, _LAYOUT, _HEADER.size)
         with path.open("rb") as file:
             signature, mark, fraction = _HEADER.unpack(file.read(_HEADER.size))
-        if mark != _FRACTION_MARK or not 0 < fraction <= 1:
+        if mark != _FRACTION_MARK or not LEAST_FRACTION <= fraction <= 1:
             fraction = 1.0
         first_ms, last_ms = stream.time_ms(last=False), stream.time_ms(last=True)
         if first_ms is None or last_ms is None or last_ms < first_ms:

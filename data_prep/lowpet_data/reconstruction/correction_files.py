@@ -17,6 +17,7 @@ from lowpet_data.volume import Volume
 
 BONE_PER_MM_PER_HU = 5.1e-6  # at 120 kVp (Carney et al., 2006)
 AIR_BELOW_HU = -950
+EFFICIENCY_RANGE = 1000  # about the median; a crystal below it counts as dead
 
 
 def read_corrections(
@@ -71,10 +72,14 @@ def read_efficiencies(path: Path, scanner: Scanner) -> np.ndarray:
             f"{path} should hold {scanner.live.shape} numbers, by ring and crystal, for the "
             f"scanner '{scanner.name}', but holds {stored.shape} of {stored.dtype}"
         )
-    efficiencies = np.where(scanner.live, stored, 0).astype(float)
-    if not (np.isfinite(efficiencies).all() and efficiencies.min() >= 0 and efficiencies.any()):
+    given = np.where(scanner.live, stored, 0)
+    if not (np.isfinite(given).all() and given.min() >= 0 and given.any()):
         raise InputError(f"{path}: efficiencies must be finite, not negative, and not all zero")
-    efficiencies /= efficiencies.max()
+    efficiencies = given.astype(float) / given.max()
+    typical = np.median(efficiencies[efficiencies > 0])
+    if typical < 1 / EFFICIENCY_RANGE:
+        raise InputError(f"{path}: a crystal is over {EFFICIENCY_RANGE} times as efficient as most")
+    efficiencies[efficiencies < typical / EFFICIENCY_RANGE] = 0
     return efficiencies / efficiencies[efficiencies > 0].mean()
 
 

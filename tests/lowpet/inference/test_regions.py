@@ -57,6 +57,18 @@ def test_tiling_leaves_no_seam():
     torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=0)
 
 
+def test_tiles_of_air_are_returned_as_they_came():
+    network = AnyDoseNet((8,), (1,)).eval()
+    torch.nn.init.normal_(network.head.weight, std=0.05)
+    image = torch.rand(1, 1, 12, 12, 400) / 1000
+    image[..., :40] += 1
+    image[..., -4:] += 1  # as the noise in a scanner's end planes
+    with torch.no_grad():
+        result = VolumeInferer(15_000, keep_total=False)(image, network)
+    assert torch.equal(result[..., 120:280], image[..., 120:280])
+    assert not torch.equal(result[..., :40], image[..., :40])
+
+
 def test_the_networks_scale_is_the_tissue_level():
     image = noisy_blobs()[0].data - 0.05
     scale = AnyDoseNet((8,), (1,)).scale(torch.from_numpy(image)[None, None])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats import describe, read_volume, write_volume
+from lowpet_data.interfile.keys import Keys
 from lowpet_data.volume import BQ_PER_ML, SUV, Injection, Volume
 from support.volumes import scan
 
@@ -88,8 +89,28 @@ def test_damage_gives_only_input_errors(tmp_path_factory, ending, which, share, 
     start = len(content) * share // 1000
     victim.write_bytes(content[:start] + (junk and junk + content[start + len(junk) :]))
     try:
-        facts = describe(read_volume(path))
+        volume = read_volume(path)
+        facts = describe(volume)
+        copies = [write_volume(volume, folder / f"copy{each}") for each in (".dcm", ".img", ".hv")]
     except InputError as error:
-        facts = {"shape": [1], "message": str(error)}
+        facts, copies = {"shape": [1], "message": str(error)}, []
+    assert all(list(read_volume(copy).data.shape) == facts["shape"] for copy in copies)
     assert min(facts["shape"]) >= 1
     assert "\n" not in facts.get("message", "")
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("patient weight (kg)", "1e30", "a weight of 1e[+]30 kg"),
+        ("relative time of tracer injection (sec)", "1e18", "from injection to scan"),
+        ("isotope gamma halflife (sec)", "1e-9", "DICOM cannot hold"),
+        ("!matrix size [1]", "2000000000", "the limits are"),
+        ("!name of data file", "a\0b", "ab is missing"),
+    ],
+)
+def test_an_absurd_header_is_refused(tmp_path, key, value, cause):
+    path = write_volume(scan((2, 3, 1), frames=2), tmp_path / "scan.hv")
+    Keys.read(path).write_changed(path, {key: value})
+    with pytest.raises(InputError, match=cause):
+        write_volume(read_volume(path), tmp_path / "copy.dcm")

@@ -131,7 +131,12 @@ def test_a_mu_map_in_another_place_is_refused(cylinder, shift_mm):
 
 @pytest.mark.parametrize(
     ("values", "cause"),
-    [(np.ones((96, 8)), r"\(8, 96\)"), (np.full((8, 96), np.nan), "finite"), (None, "neither")],
+    [
+        (np.ones((96, 8)), r"\(8, 96\)"),
+        (np.full((8, 96), np.nan), "finite"),
+        (1 + 1e30 * np.eye(8, 96), "1000 times as efficient"),
+        (None, "neither"),
+    ],
 )
 def test_bad_efficiencies_are_refused(tmp_path, values, cause):
     np.save(tmp_path / "norm.npy", values)

@@ -4,7 +4,8 @@ import logging
 import warnings
 from pathlib import Path
 
-from lowpet_data.formats.dicom import reading, series, writing
+from lowpet_data.errors import InputError
+from lowpet_data.formats.dicom import reading, series, tags, writing
 from lowpet_data.volume import Volume
 
 # pydicom warns of each value that breaks the standard, and scanners' files are full of them.
@@ -23,4 +24,14 @@ def read(path: Path) -> Volume:
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        writing.write_series(volume, stand_in)
+        try:
+            writing.write_series(volume, stand_in)
+        except (InputError, OSError):
+            raise
+        except (*tags.DAMAGE, TypeError, AttributeError, ArithmeticError) as error:
+            # pydicom decodes most of a source's elements only now, as it writes them.
+            cause = str(error).partition("\n")[0][:200]
+            raise InputError(
+                f"{destination}: DICOM cannot hold the scan's header, which is damaged or has "
+                f"impossible times ({cause}). Write NIfTI instead"
+            ) from error

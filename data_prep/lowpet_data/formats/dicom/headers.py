@@ -47,8 +47,8 @@ def copied_header(source: Dataset, new_units: str | None) -> Dataset:
     """The source's header, with its times and private tags, so that a viewer gets the same SUV."""
     header = Dataset()
     for tag in source.keys():  # noqa: SIM118
-        # An element that cannot be decoded is left out.
-        with suppress(*tags.DAMAGE):
+        # A malformed value is left out. An unknown type is damage, and may hide units or geometry.
+        with suppress(*tags.DAMAGE if tag.is_private else tags.MALFORMED):
             header.add(copy.deepcopy(source[tag]))
     for keyword in _STALE:
         header.pop(keyword, None)

@@ -16,7 +16,10 @@ from lowpet_data.formats.finding import visible_files
 def may_be_image(file: Path) -> bool:
     """True for a damaged file too, so that reading its series reports it."""
     header = _header(file)
-    return header is None or is_image(header)
+    try:
+        return header is None or is_image(header)
+    except DAMAGE:
+        return True
 
 
 def series_slices(path: Path) -> list[Slice]:

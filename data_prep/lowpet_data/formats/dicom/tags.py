@@ -22,7 +22,8 @@ PHILIPS_TO_BQ_PER_ML = 0x70531009
 OWN_GROUP, OWN_CREATOR = 0x0077, "lowpet"
 OWN_NOTE, OWN_SLICE_ORDER = 0x01, 0x02
 # What pydicom raises on damaged bytes.
-DAMAGE = (OSError, EOFError, ValueError, struct.error, NotImplementedError, BytesLengthException)
+MALFORMED = (OSError, EOFError, ValueError, struct.error, BytesLengthException)
+DAMAGE = (*MALFORMED, NotImplementedError)
 
 
 @cache

@@ -66,7 +66,7 @@ def write_series(volume: Volume, folder: Path) -> None:
     folder.mkdir()
     for (frame, z), place in zip(np.ndindex(frames, depth), places, strict=True):
         number = frame * depth + z + 1
-        plane = finite_or_zero(volume.frame(frame)[..., z].T / slopes[z, frame])
+        plane = finite_or_zero(volume.frame(frame)[..., z].T) / slopes[z, frame]
         header.update(place)
         header.SOPInstanceUID = generate_uid(None)
         header.InstanceNumber = header.ImageIndex = number
