@@ -84,7 +84,7 @@ def main() -> None:
     chosen = [case for case in CASES if case.name in options.cases]
     options.work.mkdir(parents=True, exist_ok=True)
     os.chdir(options.work)
-    os.environ |= {"PYTHONPATH": str(HERE), "MLFLOW_TRACKING_URI": "sqlite:///store/runs.db"}
+    os.environ |= {"PYTHONPATH": str(HERE), "MLFLOW_TRACKING_URI": "sqlite:///runs.db"}
     # In another process, because a child's peak memory starts from its parent's.
     inputs = [word for case in chosen for word in case.inputs]
     subprocess.run([sys.executable, HERE / "commands_inputs.py", *inputs], check=True)

@@ -13,7 +13,7 @@ from lowpet.bundles import open_bundle
 
 OUT = Path("out")
 IMAGE, FOLDER = f"{OUT}/image.nii", f"{OUT}/folder"
-PROMPTS, SLICES, LIST_MODE_MB, STEPS, FRAMES = 5.5e6, 90, 100, 5, 4
+PROMPTS, SLICES, LIST_MODE_MB, STEPS, FRAMES, RUNS = 5.5e6, 90, 100, 5, 4, 20
 FOR_DATA, FOR_METHODS = "nibabel, scipy.ndimage", "monai.bundle"
 
 PLAIN_TRAINING = """
@@ -29,6 +29,7 @@ metrics.by_scikit_image(image, reference, mask > 0)
 """
 UNTIL_IT_ANSWERS = """
 import socket, subprocess, sys, time, urllib.request
+from lowpet.bundles import Bundle
 with socket.create_server(("127.0.0.1", 0)) as spare:
     port = spare.getsockname()[1]
 with subprocess.Popen([*sys.argv[1:], f"--port={port}"]) as server:
@@ -75,8 +76,8 @@ def python(code: str, *arguments: object) -> list[str]:
     return [sys.executable, "-c", code, *map(str, arguments)]
 
 
-def runner(verb: str, method: str, config: str, **settings: Any) -> list[str]:
-    bundle = open_bundle(method)
+def runner(verb: str, method: str | Bundle, config: str, **settings: Any) -> list[str]:
+    bundle = open_bundle(method) if isinstance(method, str) else method
     files = {"config_file": bundle.config_file(config), "meta_file": bundle.config_file("metadata")}
     flags = [f"--{name}={path}" for name, path in {"bundle_root": bundle.folder, **files}.items()]
     return [verb, *flags, *(f"--{name}={json.dumps(value)}" for name, value in settings.items())]
@@ -139,18 +140,22 @@ def method_cases(times: int) -> Iterator[Case]:
         peer=Peer("plain MONAI", python(PLAIN_TRAINING.format(**settings))),
     )
     series = f"dynamic-{times}"
-    words = ["denoise", f"{series}/image.nii", IMAGE]
-    yield Case("dynamic", f"mouse, {FRAMES * times} frames", words, inputs=[series])
+    words, size = ["denoise", series, FOLDER], f"mouse, {FRAMES * times} frames"
+    by_bundle = runner("run", "anydose", "inference", dataset_dir=series, output_dir=FOLDER)
+    yield Case("dynamic", size, words, {}, [series], FOR_METHODS, by_bundle)
+
+    bundle, size = f"bundle-{times}", f"{2.4 * times:g} M weights"
+    export = runner("ckpt_export", Bundle(Path(bundle)), "inference", filepath=f"{OUT}/model.ts")
+    yield case(size, ["export", bundle, FOLDER], [bundle], bundle=export)
+    store, size = f"store-{times}", f"first page, {RUNS * times} runs"
+    launcher = python(UNTIL_IT_ANSWERS, "env", f"MLFLOW_TRACKING_URI=sqlite:///{store}/runs.db")
+    yield Case("dashboard", size, ["dashboard"], inputs=[store], launcher=launcher)
 
 
 def single_cases() -> Iterator[Case]:
     """Those with one size."""
     for name, size in {"body": "440 x 440 x 645, a body", "noise": "the same, all noise"}.items():
         yield Case(name, size, ["denoise", f"{name}-1/image.nii", IMAGE], inputs=[f"{name}-1"])
-    export = runner("ckpt_export", "anydose", "inference", filepath=f"{OUT}/model.ts")
-    yield Case("export", "`anydose`", ["export", "anydose", FOLDER], {}, (), FOR_METHODS, export)
-    launcher = python(UNTIL_IT_ANSWERS)
-    yield Case("dashboard", "first page", ["dashboard"], inputs=["store"], launcher=launcher)
     yield Case("demo", "4 mice", ["demo", FOLDER])
     yield Case("help", "-", ["--help"])
 

@@ -1,20 +1,23 @@
 """Make the simulated inputs of `commands.py` in the working directory: 3 GB in all.
 
-Each argument, KIND or KIND-TIMES, is a folder to make at so many times the usual size.
+Each argument, KIND-TIMES, is a folder to make at so many times the usual size.
 """
 
 import json
+import os
 import sys
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import decimation
 import numpy as np
-from commands_cases import FRAMES, LIST_MODE_MB, PROMPTS, SLICES, training_settings
+from commands_cases import FRAMES, LIST_MODE_MB, PROMPTS, RUNS, SLICES, training_settings
 from scipy import ndimage
 
 import lowpet
+from lowpet.bundles import open_bundle
 from lowpet_data.cohort import Scan, read_cohort, write_cohort
 from lowpet_data.formats import read_volume, write_volume
 from lowpet_data.listmode import Acquisition, write_petlink
@@ -114,19 +117,43 @@ def noise(folder: Path, times: int) -> None:
     write_volume(Volume(data, np.diag([*[TOTAL_BODY_VOXEL_MM] * 3, 1])), folder / "image.nii")
 
 
-def store() -> None:
+def bundle(folder: Path, times: int) -> None:
+    """`anydose` with so many times its weights, after one step of training."""
+    make("cohort-1")
+    usual = open_bundle("anydose").config("train")["network_def"]["widths"]
+    widths = [round(width * times**0.5) for width in usual]
+    settings = {"network_def#widths": widths, "epochs": 1, "steps_per_epoch": 1}
+    lowpet.train("anydose", "cohort-1", folder, overlay=settings, tracking=False)
+
+
+def store(folder: Path, times: int) -> None:
     from lowpet.tracking import start_run
 
-    with start_run("a study", kind="study") as run:
-        run.log_metrics({"nrmse": 0.1}, 0)
+    with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=f"sqlite:///{folder}/runs.db"):
+        for number in range(RUNS * times):
+            with start_run(f"study {number}", kind="study") as run:
+                run.log_metrics({"nrmse": 0.1})
 
 
-MAKERS = (dicom, petlink, raw, long, nu4, mice, cohort, overlay, dynamic, body, noise)
+MAKERS = [
+    dicom,
+    petlink,
+    raw,
+    long,
+    nu4,
+    mice,
+    cohort,
+    overlay,
+    dynamic,
+    body,
+    noise,
+    bundle,
+    store,
+]
 
 
 def make(name: str) -> None:
-    if name == "store":
-        store()
+    if Path(name).exists():
         return
     kind, times = name.split("-")
     with staged(Path(name), overwrite=False) as folder:
@@ -136,5 +163,4 @@ def make(name: str) -> None:
 
 if __name__ == "__main__":
     for wanted in sys.argv[1:]:
-        if not Path(wanted).exists():
-            make(wanted)
+        make(wanted)

@@ -15,6 +15,7 @@ from lowpet_data.errors import InputError
 BQ_PER_ML = "Bq/mL"
 SUV = "SUV"
 PET = "PET"
+MAX_VALUE = 1e25
 _GRID_TOLERANCE_VOXELS = 0.1
 
 # A row for all frames or for each, of one factor for all slices or for each. Empty when unknown.
@@ -105,7 +106,17 @@ class Volume:
         return self.data[..., index] if self.data.ndim == 4 else self.data
 
     def require_pet(self, name: Path | str = "this image") -> None:
-        """Refuse a CT or MR: by its header or, for a CT without one, by its air at -1000 HU."""
+        """Refuse a CT or MR: by its header or, for a CT without one, by its air at -1000 HU.
+
+        Values that no unit explains are refused too, since their sums would overflow.
+        """
+        frames = map(self.frame, range(self.frame_count))
+        peak = max(float(np.max(each, where=np.isfinite(each), initial=0)) for each in frames)
+        if peak and not 1 / MAX_VALUE < peak < MAX_VALUE:
+            raise InputError(
+                f"{name} has a largest value of {peak:.3g}, and the limits are {1 / MAX_VALUE:g} "
+                f"and {MAX_VALUE:g}: check its header's byte order and scale factor"
+            )
         sample = self.frame(0)[::2, ::2, ::2]
         air = np.count_nonzero((sample > -1100) & (sample < -900))
         below_water = np.count_nonzero((sample > -850) & (sample < -150))

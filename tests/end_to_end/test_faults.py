@@ -225,14 +225,21 @@ def test_a_dynamic_scan_in_each_format_keeps_its_frames_activity(tmp_path, endin
     assert (empty, strong) == (0, pytest.approx(100 * weak, rel=0.01))
 
 
-def test_a_constant_image_keeps_its_level_and_its_nan():
+@pytest.mark.parametrize("method", ["anydose", "runet_25d"])
+def test_a_constant_image_keeps_its_level_and_its_nan(method):
     image = np.full((12, 12, 12), 5, np.float32)
-    denoise = open_bundle("anydose").denoiser()
-    np.testing.assert_allclose(denoise(Volume(image, AFFINE)).data, 5, rtol=0.02)
+    denoise = open_bundle(method).denoiser()
+    np.testing.assert_allclose(denoise(Volume(image, AFFINE)).data, 5)
     image[0] = np.nan
     result = denoise(Volume(image, AFFINE)).data
     np.testing.assert_array_equal(np.isnan(result), np.isnan(image))
     assert np.nanmean(result) == pytest.approx(5, rel=0.05)
+
+
+def test_a_plain_unet_does_not_darken_tissue_at_the_edge_of_a_crop():
+    crop = np.float32(np.random.default_rng(0).poisson(50, (24, 24, 12)))
+    result = open_bundle("unet_25d").denoiser()(Volume(crop, AFFINE)).data
+    assert result[[0, -1]].mean() == pytest.approx(50, rel=0.05)
 
 
 def test_a_ct_in_a_cohort_is_named_before_training(desk):
@@ -269,3 +276,10 @@ def test_an_image_says_that_its_bundle_was_retrained(desk):
     lowpet.train("gaussian", "$cohort #2", "tuned", tracking=False)
     lowpet.denoise("007/a.nii", "out.nii", method="tuned")
     assert read_volume("out.nii").history == ("denoised by lowpet gaussian (retrained)",)
+
+
+@pytest.mark.parametrize("factor", [1e30, 1e-35])
+def test_values_that_no_unit_explains_are_refused(factor):
+    scan = Volume(noisy_blobs()[0].data * np.float32(factor), AFFINE)
+    with pytest.raises(InputError, match="byte order"):
+        open_bundle("gaussian").denoiser()(scan)

@@ -40,7 +40,7 @@ class VolumeInferer(Inferer):
         channels = 2 if kwargs.get("uncertainty") else 1
         output = inputs.new_empty((1, channels, *inputs.shape[2:]))
         output[:, :1], output[:, 1:] = inputs, 0
-        if not inputs.max() > 0:
+        if not inputs.max() > inputs.min().clamp_min(0):  # empty or constant: no noise
             return output
         box = body_box(inputs[0, 0].cpu().numpy())
         body, restored = _part(inputs, box), _part(output, box)

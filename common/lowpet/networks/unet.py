@@ -51,10 +51,23 @@ class UNet(VolumeNetwork):
             restored = self._restore_slices(stacks)
         else:
             # A few slices at a time stay in the cache, and bound the memory of any volume.
-            restored = torch.cat([self._restore_slices(few) for few in stacks.split(8)])
+            restored = torch.cat([self._restore_with_rim(few) for few in stacks.split(8)])
         return restored.reshape(-1, depth, 1, planes.shape[2], planes.shape[3]).permute(
             0, 2, 3, 4, 1
         )
+
+    def _restore_with_rim(self, stacks: Tensor) -> Tensor:
+        """Convolutions pad with zeros, so a plain network would darken tissue at a slice's edge."""
+        rim = self.multiple[0] // 2
+        if self.residual or rim == 0:
+            return self._restore_slices(stacks)
+        for axis in [2, 3]:
+            first, last = (
+                stacks.narrow(axis, 0, rim),
+                stacks.narrow(axis, stacks.shape[axis] - rim, rim),
+            )
+            stacks = torch.cat([first.flip(axis), stacks, last.flip(axis)], dim=axis)
+        return self._restore_slices(stacks)[:, rim:-rim, rim:-rim]
 
     def _restore_slices(self, stacks: Tensor) -> Tensor:
         features = self.stem(stacks)

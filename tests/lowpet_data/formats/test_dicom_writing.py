@@ -32,6 +32,14 @@ def test_the_output_is_a_derived_series_of_the_same_study(tmp_path, pack):
     assert len({dataset.SOPInstanceUID for dataset in [*slices, *source]}) == 4 + len(source)
 
 
+def test_text_inside_a_sequence_keeps_its_letters(tmp_path):
+    source = pet_slices(SpecificCharacterSet="ISO_IR 192", drug={"Radiopharmaceutical": "Глюкоза"})
+    for dataset in source:
+        dataset["RadiopharmaceuticalInformationSequence"].is_undefined_length = True
+    last = written(read_volume(save(source, tmp_path / "in")), tmp_path / "out")[-1]
+    assert last.RadiopharmaceuticalInformationSequence[0].Radiopharmaceutical == "Глюкоза"
+
+
 def test_a_viewers_formula_gives_the_same_suv(tmp_path):
     volume = replace(scan(), units="kBq/mL")
     first = written(volume, tmp_path / "out.dcm")[0]

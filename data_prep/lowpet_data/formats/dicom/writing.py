@@ -1,6 +1,5 @@
 """A volume as a new, derived PET series of one file per slice."""
 
-import io
 import logging
 import math
 from collections.abc import Iterator
@@ -11,12 +10,13 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom import Dataset, FileMetaDataset
-from pydicom.uid import ExplicitVRLittleEndian, generate_uid
+from pydicom import Dataset
+from pydicom.uid import generate_uid
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import DICOM_FILE_PREFIX
 from lowpet_data.formats.dicom import tags
+from lowpet_data.formats.dicom.encoding import SliceWriter
 from lowpet_data.formats.dicom.exam import decay_correction
 from lowpet_data.formats.dicom.headers import (
     UNIT_WORDS,
@@ -62,17 +62,18 @@ def write_series(volume: Volume, folder: Path) -> None:
         noted = ["history", "frames", *([] if units in UNIT_WORDS else ["units"])]
     factor = np.broadcast_to(factor, (depth, frames))
     slopes, dtype = _slopes(volume)
-    header = _derived(header, volume, dtype, make_note(volume, *noted))
+    writer = SliceWriter(_derived(header, volume, dtype, make_note(volume, *noted)))
     folder.mkdir()
     for (frame, z), place in zip(np.ndindex(frames, depth), places, strict=True):
         number = frame * depth + z + 1
         plane = finite_or_zero(volume.frame(frame)[..., z].T) / slopes[z, frame]
-        header.update(place)
-        header.SOPInstanceUID = generate_uid(None)
-        header.InstanceNumber = header.ImageIndex = number
-        header.RescaleSlope = decimal(slopes[z, frame] * factor[z, frame])
-        header.add_new("PixelData", "OW", np.rint(plane).astype(dtype).tobytes())
-        header.save_as(folder / f"{DICOM_FILE_PREFIX}{number:05}.dcm", enforce_file_format=True)
+        own = Dataset()
+        own.update(place)
+        own.SOPInstanceUID = generate_uid(None)
+        own.InstanceNumber = own.ImageIndex = number
+        own.RescaleSlope = decimal(slopes[z, frame] * factor[z, frame])
+        own.add_new("PixelData", "OW", np.rint(plane).astype(dtype).tobytes())
+        writer.write(own, folder / f"{DICOM_FILE_PREFIX}{number:05}.dcm")
 
 
 def _still_describes(series: Series, volume: Volume) -> bool:
@@ -177,10 +178,4 @@ def _derived(header: Dataset, volume: Volume, dtype: np.dtype, note: str) -> Dat
     own = header.private_block(tags.OWN_GROUP, tags.OWN_CREATOR, create=True)
     own.add_new(tags.OWN_NOTE, "UT", note)
     own.add_new(tags.OWN_SLICE_ORDER, "CS", DESCENDING if np.linalg.det(volume.affine) < 0 else "")
-    header.file_meta = FileMetaDataset()
-    header.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    # Elements that were read as bytes are written as bytes, and not encoded anew for each slice.
-    encoded = io.BytesIO()
-    header.save_as(encoded, enforce_file_format=True)
-    encoded.seek(0)
-    return pydicom.dcmread(encoded)
+    return header
