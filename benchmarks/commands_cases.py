@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from decimation import WITH_NUMPY
 
-from lowpet.bundles import open_bundle
+from lowpet.bundles import Bundle, open_bundle
 
 OUT = Path("out")
 IMAGE, FOLDER = f"{OUT}/image.nii", f"{OUT}/folder"
@@ -29,7 +29,6 @@ metrics.by_scikit_image(image, reference, mask > 0)
 """
 UNTIL_IT_ANSWERS = """
 import socket, subprocess, sys, time, urllib.request
-from lowpet.bundles import Bundle
 with socket.create_server(("127.0.0.1", 0)) as spare:
     port = spare.getsockname()[1]
 with subprocess.Popen([*sys.argv[1:], f"--port={port}"]) as server:

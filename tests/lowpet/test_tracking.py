@@ -1,9 +1,10 @@
+import http.client
 import socket
 import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
@@ -40,10 +41,18 @@ def test_parallel_first_use_gives_separate_runs_and_a_dashboard(tmp_path, monkey
     server = subprocess.Popen([sys.executable, "-m", "lowpet", "dashboard", "--port", str(port)])
     try:
         assert b"same name" in fetch_when_up(address)
+        assert status_of(port, "/ajax-api/3.0/mlflow/assistant/providers") == 404
+        assert status_of(port, "/", {"Host": "elsewhere.example"}) == 403
     finally:
         server.terminate()
     assert server.wait() == 0
     assert [entry.name for entry in folder.iterdir()] == ["mlflow"]
+
+
+def status_of(port, path, headers=None):
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", path, headers=headers or {})
+        return connection.getresponse().status
 
 
 def fetch_when_up(address):

@@ -36,7 +36,10 @@ def build_item(bundle: Bundle, config: str, item: str, overrides: Mapping[str, A
         causes = list(_causes(error))
         if ours := next((cause for cause in causes if isinstance(cause, InputError)), None):
             raise ours from None
-        raise InputError(f"{bundle.config_file(config)} fails: {causes[-1]}") from error
+        cause = str(causes[-1])
+        if isinstance(causes[-1], ImportError):
+            cause += " Check its spelling, and install its module or put it on PYTHONPATH"
+        raise InputError(f"{bundle.config_file(config)} fails: {cause}") from error
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

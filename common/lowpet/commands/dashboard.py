@@ -18,9 +18,15 @@ _SERVER_SETTINGS = {
     # These two serve language models, and reach the internet.
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
     "MLFLOW_MODEL_CATALOG_URI": "",
-    # If it finds a `docker` program, it connects to the daemon to remove containers.
-    "PATH": "",
+    "PYTHONWARNINGS": "ignore",
 }
+# MLflow's default server adds an assistant that runs shell commands for anyone on this machine,
+# and it connects to Docker. Under these two it has neither.
+_PLAIN_SERVER = (
+    ["--waitress-opts", "--threads=4"]
+    if os.name == "nt"
+    else ["--gunicorn-opts", "--threads=4 --log-level=warning --no-control-socket"]
+)
 log = logging.getLogger(__name__)
 
 
@@ -42,8 +48,7 @@ def dashboard(*, port: int = 5000) -> dict[str, Any]:
         raise InputError(f"port {port} cannot be used ({error}): choose another --port") from None
     log.info("Starting the dashboard")
     address = f"http://{HOST}:{port}/"
-    options = ["--host", HOST, "--port", str(port), "--workers", "1"]
-    options += ["--uvicorn-opts", "--log-level warning"]
+    options = ["--host", HOST, "--port", str(port), "--workers", "1", *_PLAIN_SERVER]
     settings = {**_SERVER_SETTINGS, "MLFLOW_BACKEND_STORE_URI": uri}
     command = [sys.executable, "-m", "mlflow", "server", *options, "--no-serve-artifacts"]
     with subprocess.Popen(command, env=os.environ | settings, stdout=sys.stderr) as server:
