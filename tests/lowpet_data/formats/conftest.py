@@ -12,7 +12,8 @@ def unpacked(public_data, tmp_path_factory):
     def unpack(name):
         folder = tmp_path_factory.mktemp(name)
         with tarfile.open(next((public_data / name).glob("*.tar.xz"))) as archive:
-            archive.extractall(folder, filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from 3.11.4
+            archive.extractall(folder)
         return folder
 
     return unpack
