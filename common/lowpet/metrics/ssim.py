@@ -46,6 +46,7 @@ def _similarity(a: np.ndarray, b: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 def _window_means(values: np.ndarray) -> np.ndarray:
     """Over each whole window. On the flat array a neighbour is a fixed step away."""
+    values = np.ascontiguousarray(values)
     flat = values.ravel()
     for step in (values[0].size, values.shape[2], 1):
         two = flat[:-step] + flat[step:]

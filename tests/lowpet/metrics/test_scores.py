@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from skimage import measure, metrics
 
 from lowpet.metrics import nrmse, score
+from lowpet.metrics.ssim import mean_ssim
 from lowpet_data.body import body_mask
 from lowpet_data.errors import InputError
 
@@ -44,6 +46,19 @@ def test_scores_depend_on_neither_unit_nor_axis_order(scale, axes):
     mask = reference > 1
     changed = (array.transpose(axes) for array in (image * scale, reference * scale, mask))
     assert score(*changed) == pytest.approx(score(image, reference, mask), rel=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(20, 14, 9), (1, 9, 12)])
+def test_ssim_does_not_depend_on_how_either_image_lies_in_memory(shape):
+    def layouts(array):
+        return array, np.asfortranarray(array), np.asfortranarray(array[::-1])[::-1]
+
+    image, reference = noisy_pair(shape)
+    mask, peak = np.ones(shape, bool), float(reference.max())
+    expected = pytest.approx(score(image, reference, mask)["ssim"], rel=1e-6)
+    for pair in itertools.product(layouts(image), layouts(reference)):
+        assert score(*pair, mask)["ssim"] == expected
+        assert mean_ssim(*pair, mask, peak) == expected
 
 
 def test_the_default_mask_is_the_references_body():
