@@ -91,9 +91,11 @@ def _gathered(plan: Plan, jobs: Mapping[str, ScoringJob], folds: Mapping[str, Fo
         for fold in plan.folds
     }
     scans, lesions, bins, full_dose = [], [], [], []
+    hot_spots_left_out = 0
     for subject, job in jobs.items():
-        fold = folds[subject]
-        for record in job.records():
+        fold, records = folds[subject], job.records()
+        hot_spots_left_out += records[0]["hot_spot_left_out"]
+        for record in records:
             full_dose.append(record["scan"] | record["full_dose"])
             bins += list(noise_bins.gains(record, edges[fold]))
             for method, measured in record["methods"].items():
@@ -108,5 +110,5 @@ def _gathered(plan: Plan, jobs: Mapping[str, ScoringJob], folds: Mapping[str, Fo
         bins=pd.DataFrame(bins, columns=[*SCAN_KEYS, "bin", "gain_db"]),
         full_dose=pd.DataFrame(full_dose),
         previews=next(iter(jobs.values())).previews(),
-        hot_spots_left_out=sum(job.records()[0]["hot_spot_left_out"] for job in jobs.values()),
+        hot_spots_left_out=hot_spots_left_out,
     )

@@ -14,7 +14,7 @@ from lowpet_data.outputs import staged
 from lowpet_data.volume import Volume
 
 _SMALLEST_MM, _LARGEST_MM = 1e-6, 1e7
-# Wide enough for dates that an anonymiser has moved, and narrow enough for every format to hold.
+# Wide enough for dates that an anonymiser has moved.
 _MOST_SECONDS, _MOST_BQ, _MOST_KG = 1e10, 1e15, 1e6
 
 

@@ -1,22 +1,21 @@
 """JSON files that people edit."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from lowpet_data.errors import InputError
 
 
-def read_json(file: Path, object_of: Callable[[list[tuple[str, Any]]], Any] = dict) -> Any:
-    """A file that holds one object, made from its keys and values by `object_of`."""
+def read_json(file: Path, object_of: type = dict) -> Any:
+    """A file that holds one object, as a dict or, to see repeated keys, a tuple of pairs."""
     if not file.is_file():
         raise InputError(f"{file} does not exist")
     try:
         content = json.loads(file.read_bytes(), object_pairs_hook=object_of)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid JSON: {error}") from None
-    if not isinstance(content, type(object_of([]))):
+    if not isinstance(content, object_of):
         raise InputError(f"{file} must hold one JSON object, {{...}}")
     return content
 
