@@ -113,7 +113,7 @@ def test_exports_agree_with_torch_and_only_real_networks_are_exported(bundle, tm
         for file in filter(lambda path: path.is_file(), bundle.folder.rglob("*")):
             assert archive.read(str(file.relative_to(bundle.folder.parent))) == file.read_bytes()
     if not has_weights(bundle):
-        assert list(out.iterdir()) == result["outputs"] == [out / f"{bundle.name}.zip"]
+        assert list(out.glob("[!.]*")) == result["outputs"] == [out / f"{bundle.name}.zip"]
         assert "no fixed network" in result["note"]
         return
     monai.bundle.ckpt_export(filepath=str(out / "monai.ts"), **files_of(bundle, "inference"))

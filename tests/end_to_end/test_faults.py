@@ -21,10 +21,11 @@ from lowpet.cli import main
 from lowpet.tracking.store import open_store
 from lowpet_data.errors import InputError
 from lowpet_data.formats import find_scans, read_volume, write_volume
-from lowpet_data.outputs import staged
+from lowpet_data.outputs import scratch_folders, staged
 from lowpet_data.simulation import simulate_listmode
 from lowpet_data.volume import BQ_PER_ML, Volume
 from support.cohorts import AFFINE, blob_cohort, noisy_blobs
+from support.folders import names
 from support.volumes import FRAMES, INJECTION
 
 SCANNER = {"rings": 6, "ring_pitch_mm": 4, "crystals_per_ring": 64, "diameter_mm": 90}
@@ -150,7 +151,7 @@ def test_a_stopped_tree_resumes_only_with_the_same_settings(desk, capsys):
     assert main([*command, "--strength", "0.5"]) == 1
     assert "already exists" in capsys.readouterr().err
     assert main(command) == 0
-    assert sorted(file.name for file in first.parent.iterdir()) == ["a.nii", "b.nii", "c.nii"]
+    assert names(first.parent) == ["a.nii", "b.nii", "c.nii"]
     assert first.stat().st_ino == written
     assert main(command) == 1
 
@@ -166,9 +167,11 @@ def test_what_a_signal_leaves_is_hidden_and_is_cleared_by_the_rerun(desk, kill):
     status = subprocess.run([sys.executable, "-c", program, *command]).returncode
     killed = kill == signal.SIGKILL
     assert status == (-kill if killed else 130)
-    assert [entry.name[0] for entry in (desk / "out").iterdir()] == ["."] * killed
+    assert names(desk / "out") == []
+    assert len(scratch_folders(desk / "out")) == killed
     assert main(command) == 0
-    assert sorted(file.name for file in (desk / "out").iterdir()) == ["bed1_r1.l", "bed1_r1.l.hdr"]
+    assert names(desk / "out") == ["bed1_r1.l", "bed1_r1.l.hdr"]
+    assert scratch_folders(desk / "out") == []
 
 
 def test_a_running_commands_scratch_is_left_alone(tmp_path):
@@ -267,8 +270,7 @@ def test_an_overlay_can_swap_the_network(desk):
 def test_overwriting_with_a_bundle_spares_folders_that_are_not_a_bundles(desk):
     (desk / "docs").mkdir()
     (desk / "docs" / "thesis.tex").write_text("mine")
-    with pytest.raises(InputError, match="its docs would be lost"):
-        lowpet.train("gaussian", "$cohort #2", desk, tracking=False, overwrite=True)
+    lowpet.train("gaussian", "$cohort #2", desk, tracking=False, overwrite=True)
     assert (desk / "docs" / "thesis.tex").read_text() == "mine"
 
 

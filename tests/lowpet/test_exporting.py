@@ -14,7 +14,9 @@ from lowpet import exporting
 from lowpet.bundles import open_bundle
 from lowpet.networks.base import VolumeNetwork
 from lowpet_data.errors import InputError
+from lowpet_data.outputs import staged
 from support.cohorts import noisy_blobs
+from support.folders import names, plant
 
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
 
@@ -45,12 +47,13 @@ def test_the_zip_is_a_working_bundle_without_the_users_other_files(tmp_path):
 
 
 def test_overwriting_leaves_no_network_from_an_earlier_export(tmp_path):
-    for name in ("model.onnx", "notes.txt"):
-        (tmp_path / name).write_text("earlier")
+    with staged(tmp_path, overwrite=False) as earlier:
+        plant(earlier, {"model.onnx": b"earlier"})
+    (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="already exists"):
         lowpet.export("gaussian", tmp_path)
     lowpet.export("gaussian", tmp_path, overwrite=True)
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["gaussian.zip", "notes.txt"]
+    assert names(tmp_path) == ["gaussian.zip", "notes.txt"]
 
 
 def test_without_the_onnx_extra_it_says_so_or_exports_the_rest(tmp_path, monkeypatch):

@@ -129,9 +129,9 @@ def open_bundle(method: Path | str) -> Bundle:
 
 
 def require_bundle_output(out: Path, inputs: Iterable[Path], *, overwrite: bool) -> None:
-    """Overwriting replaces a bundle's folders whole, so it must not meet others of those names."""
-    require_new_folder(out, overwrite=overwrite, inputs=inputs)
-    if not is_bundle(out) and (taken := [part for part in PARTS if (out / part).exists()]):
-        raise InputError(
-            f"{out} is not a bundle, and its {taken[0]} would be lost: choose another output"
-        )
+    """Refuse, before the training, an output where the user's own files would be lost."""
+    configs = [f"configs/{name}.json" for name in ("metadata", "inference", "train", "evaluate")]
+    writes = [*configs, "docs/README.md", TRAINING_RECORD.as_posix(), "LICENSE"]
+    require_new_folder(
+        out, overwrite=overwrite, inputs=inputs, writes=[*writes, WEIGHTS.as_posix()]
+    )

@@ -9,6 +9,8 @@ from lowpet.bundles import open_bundle
 from lowpet_data.errors import require
 from lowpet_data.outputs import require_new_folder, staged
 
+MAIN_FILES = ("report.html", "metrics.csv", "summary.csv", "statistics.csv", "lesions.csv")
+
 
 def compare(
     cohort: Path | str,
@@ -56,26 +58,27 @@ def compare(
         "--workers must be 1 or more": workers >= 1,
     }
     require(rules)
-    require_new_folder(out, overwrite=overwrite, inputs=[bundle.folder for bundle in bundles])
+    inputs = [bundle.folder for bundle in bundles]
+    require_new_folder(out, overwrite=overwrite, inputs=inputs, writes=MAIN_FILES)
 
     from lowpet.report import write_report
     from lowpet.report.runs import log_study
     from lowpet.study.findings import Findings, Tolerance
     from lowpet.study.plan import plan_study
     from lowpet.study.running import Runner
-    from lowpet.study.workspace import workspace
     from lowpet.tracking.store import open_store
     from lowpet_data.cohort import read_cohort
+    from lowpet_data.unfinished import Unfinished
 
     plan = plan_study(read_cohort(Path(cohort)), bundles, folds=folds, minutes=minutes, seed=seed)
     if tracking:
         open_store()  # a store that cannot be used stops the study now, not at its end
-    with workspace(out) as unfinished:
-        runner = Runner(plan, unfinished, scheduler, workers)
+    with Unfinished(out) as work:
+        runner = Runner(plan, work, scheduler, workers)
         # A cluster's workers would each make a store in their own working directory.
         retrained = runner.retrain(tracking=tracking and not scheduler)
         findings = Findings(runner.score(retrained), Tolerance(max_error, max_lesion_bias))
-        with staged(out, overwrite=overwrite, stale=["folds/fold_[0-9]*"]) as folder:
+        with staged(out, overwrite=overwrite, stale=["figures", "folds"]) as folder:
             folder.mkdir()
             write_report(findings, plan, folder)
             for fold, trained in retrained.items():

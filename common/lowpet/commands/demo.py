@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from lowpet.commands.compare import MAIN_FILES
 from lowpet_data.errors import InputError
 from lowpet_data.outputs import require_new_folder, staged
 
@@ -22,7 +23,8 @@ def demo(
     out = Path(out)
     if not minutes > 0:
         raise InputError(f"--minutes must be above 0, not {minutes:g}")
-    require_new_folder(out, overwrite=overwrite)
+    tables = [f"{name}/cohort.csv" for name in ("cohort", "training", "unseen")]
+    require_new_folder(out, overwrite=overwrite, writes=[*MAIN_FILES, *tables])
 
     from lowpet.commands.demo_steps import demonstrate
 

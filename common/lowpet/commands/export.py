@@ -1,5 +1,6 @@
 """`lowpet export`."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,18 @@ def export(
         note["note"] = f"{source.method} {reason} and has no fixed network, so there is only a zip"
     archive = f"{source.name}.zip"
     # An earlier export's network must not pass for this bundle's.
-    with staged(out, overwrite=overwrite, stale=["model.ts", "model.onnx"]) as folder:
+    stale = ["model.ts", "model.onnx"]
+    released = filter(_holds_its_bundle, [out / archive])
+    with staged(out, overwrite=overwrite, stale=stale, released=released) as folder:
         folder.mkdir()
         exporting.write_zip(source, folder / archive)
         for name, content in models.items():
             (folder / name).write_bytes(content)
     return {"outputs": [out / name for name in [*models, archive]], **note}
+
+
+def _holds_its_bundle(archive: Path) -> bool:
+    if not zipfile.is_zipfile(archive):
+        return False
+    with zipfile.ZipFile(archive) as opened:
+        return f"{archive.stem}/configs/metadata.json" in opened.namelist()

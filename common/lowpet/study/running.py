@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from operator import methodcaller
-from pathlib import Path
 
 import pandas as pd
 from tqdm import tqdm
@@ -16,8 +15,8 @@ from lowpet.study.plan import Fold, Plan
 from lowpet.study.results import SCAN_KEYS, Results
 from lowpet.study.retraining import TrainingJob
 from lowpet.study.scoring import ScoringJob
-from lowpet.study.workspace import job_name
 from lowpet_data.parallel.jobs import run_jobs
+from lowpet_data.unfinished import Unfinished
 
 log = logging.getLogger(__name__)
 Retrained = Mapping[Fold, Mapping[str, Bundle]]
@@ -25,10 +24,10 @@ Retrained = Mapping[Fold, Mapping[str, Bundle]]
 
 @dataclass(frozen=True)
 class Runner:
-    """Runs the jobs whose results are not yet in `workspace`. A job holds one subject or fold."""
+    """Runs the jobs whose results are not yet in `work`. A job holds one subject or fold."""
 
     plan: Plan
-    workspace: Path
+    work: Unfinished
     scheduler: str | None
     workers: int
 
@@ -61,14 +60,15 @@ class Runner:
     def _training_job(self, fold: Fold, name: str, tracking: bool) -> TrainingJob:
         plan, bundle = self.plan, self.plan.methods[name]
         training = plan.cohort.subset(fold.training)
-        folder = self.workspace / job_name(training, [bundle], name, plan.minutes, plan.seed)
+        folder = self.work.place(training.scans, bundle.digest(), name, plan.minutes, plan.seed)
         return TrainingJob(bundle, training, plan.minutes, plan.seed, tracking, folder / "bundle")
 
     def _scoring_job(self, subject: str, methods: Mapping[str, Bundle]) -> ScoringJob:
         cohort, own = self.plan.cohort, self.plan.cohort.subset([subject])
         with_counts = all(scan.counts for scan in cohort.scans if scan.fraction < 1)
         settings = self.plan.truth, with_counts, subject == cohort.scans[0].subject
-        folder = self.workspace / job_name(own, list(methods.values()), list(methods), settings)
+        digests = [(name, bundle.digest()) for name, bundle in methods.items()]
+        folder = self.work.place(own.scans, digests, settings)
         return ScoringJob(own, methods, *settings, folder)
 
     def _run(self, jobs: Sequence[TrainingJob | ScoringJob], unit: str) -> None:

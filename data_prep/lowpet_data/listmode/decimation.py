@@ -23,7 +23,9 @@ def write_realizations(
         for stem, endings in names
         for digits in (1, 2, 3)
     ]
-    with staged(out, overwrite=overwrite, stale=stale) as folder:
+    has_first = all((out / f"{stem}_r1{endings}").exists() for stem, endings in names)
+    released = [file for pattern in stale for file in out.glob(pattern) if has_first]
+    with staged(out, overwrite=overwrite, stale=stale, released=released) as folder:
         folder.mkdir()
         outputs = [[folder / f"{stem}_r{n}{endings}" for stem, endings in names] for n in numbers]
         events = scan.write_split(split, outputs)

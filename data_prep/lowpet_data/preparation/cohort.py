@@ -12,7 +12,7 @@ from lowpet_data.cohort import Scan, write_cohort
 from lowpet_data.cohort.table import TABLE_NAME
 from lowpet_data.errors import InputError
 from lowpet_data.noise_levels import PatchIndex
-from lowpet_data.outputs import require_new_folder, scratch_folders, staged
+from lowpet_data.outputs import Ledger, added_to, require_new_folder, scratch_folders, staged
 from lowpet_data.parallel.jobs import run_jobs
 from lowpet_data.preparation.discovery import find_subjects, refuse_together
 from lowpet_data.preparation.images import Task
@@ -119,9 +119,10 @@ def _summarise(scans: list[Scan], out: Path) -> None:
     from lowpet_data.noise_levels.picture import draw_samples
 
     index = PatchIndex.build([scan for scan in scans if scan.fraction < 1])
+    with added_to(Ledger(out)) as folder:
+        index.write(folder)
+        draw_samples(index, folder / "noise_bins.png", generator=np.random.default_rng(0))
     with staged(out / TABLE_NAME, overwrite=True) as table:
-        index.write(table.parent)
-        draw_samples(index, table.with_name("noise_bins.png"), generator=np.random.default_rng(0))
         write_cohort([_moved(scan, out, table.parent) for scan in scans], table.parent)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 from tqdm import tqdm
 
 from lowpet_data.cohort import write_cohort
+from lowpet_data.cohort.table import TABLE_NAME
 from lowpet_data.listmode import Shares
-from lowpet_data.outputs import require_new, staged
+from lowpet_data.outputs import require_new_folder, staged
 from lowpet_data.parallel.jobs import run_jobs
 from lowpet_data.phantoms import PHANTOMS
 from lowpet_data.simulation.images import write_image_subject
@@ -36,7 +37,7 @@ def simulate_cohort(
     `realizations` to as many as fit, up to five; with `varied`, to one.
     """
     out, planned = Path(out), Plan(**plan)
-    require_new(out, overwrite=overwrite)
+    require_new_folder(out, overwrite=overwrite, writes=[TABLE_NAME])
     realizations = 1 if planned.varied and realizations is None else realizations
     tasks = [
         (
@@ -62,7 +63,7 @@ def simulate_listmode(
     image is made with the settings that `prepare` uses by default.
     """
     out, planned = Path(out), Plan(**plan, varied=False, settings={})
-    require_new(out, overwrite=overwrite)
+    require_new_folder(out, overwrite=overwrite)
     scans = planned.scans()
     with staged(out, overwrite=overwrite, stale=_SUBJECT_FOLDERS) as folder:
         jobs = [

@@ -63,7 +63,7 @@ def test_overwriting_removes_earlier_realisations_and_nothing_else(tmp_path):
     lowpet.decimate(header, out)
     (out / "notes.txt").write_text("mine")
     lowpet.decimate(header, out, realizations=1, seed=1, overwrite=True)
-    names = sorted(path.name for path in out.iterdir())
+    names = sorted(path.name for path in out.glob("[!.]*"))
     assert names == ["[1] #2.2024_r1.l", "[1] #2.2024_r1.l.hdr", "notes.txt"]
     assert open_listmode(out / names[1]).files[1] == out / names[0]
 

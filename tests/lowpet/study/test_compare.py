@@ -14,10 +14,10 @@ from lowpet.metrics import nrmse, score
 from lowpet.study import noise_bins
 from lowpet.study.plan import make_folds
 from lowpet.study.scoring import ScoringJob
-from lowpet.study.workspace import workspace
 from lowpet_data.cohort import read_cohort
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume, write_volume
+from lowpet_data.unfinished import Unfinished
 from lowpet_data.volume import Volume
 from support.cohorts import AFFINE, blob_cohort, blobs
 from support.studies import changed_cohort, gaussian_bundle
@@ -154,7 +154,7 @@ def test_a_killed_study_resumes_but_takes_up_nothing_stale(tiny_cohort, tmp_path
 
 
 def test_two_studies_cannot_share_an_output(tiny_cohort, tmp_path):
-    with workspace(tmp_path / "out"), pytest.raises(InputError, match="another study"):
+    with Unfinished(tmp_path / "out"), pytest.raises(InputError, match="another run"):
         compare(tiny_cohort, tmp_path / "out")
 
 

@@ -214,9 +214,9 @@ def test_a_mistake_is_explained_and_leaves_nothing(tmp_path, capsys, options, ca
 
 
 def test_overwriting_replaces_the_subjects_and_keeps_other_files(tmp_path, scanner_file):
-    (tmp_path / "mouse-7-001").mkdir()
     (tmp_path / "notes.txt").write_text("mine")
     # So many beds that some see nothing.
     options = {"phantom": "nu4", "scanner": str(scanner_file), "beds": 6, "counts": 1e3}
+    lowpet.simulate(tmp_path, overwrite=True, seed=7, **options)
     lowpet.simulate(tmp_path, overwrite=True, **options)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["notes.txt", "nu4-0-001"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["notes.txt", "nu4-0-001"]
