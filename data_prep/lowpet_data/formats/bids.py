@@ -1,7 +1,10 @@
 """The PET-BIDS sidecar of a NIfTI file. Where it and the image's header differ, it counts."""
 
+import glob
+import itertools
 import json
 import math
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -20,14 +23,51 @@ def sidecar_path(image: Path) -> Path:
 
 
 def read_sidecar(image: Path) -> dict[str, Any]:
-    """The sidecar's fields; none if the JSON file beside the image is about something else."""
-    path = sidecar_path(image)
-    if not path.is_file() or not path.stat().st_size:
-        return {}
+    """The fields of the image's sidecar and of those that it inherits; the nearest one counts."""
+    fields: dict[str, Any] = {}
+    for file in sidecar_files(image):
+        fields |= _read_fields(file)
+    return fields
+
+
+def sidecar_files(image: Path) -> list[Path]:
+    """The JSON files that apply to an image by BIDS' inheritance principle, the nearest last."""
+    own = sidecar_path(image)
+    *entities, suffix = stem(image).split("_")
+    files = []
+    for folder in _levels(image):
+        named = {file: file.stem.split("_") for file in folder.glob(f"*{glob.escape(suffix)}.json")}
+        level = [
+            file
+            for file, (*theirs, ending) in sorted(named.items(), key=lambda item: len(item[1]))
+            if ending == suffix and set(theirs) <= set(entities)
+        ]
+        for wider, narrower in itertools.pairwise(level):
+            if not set(named[wider]) < set(named[narrower]):
+                raise InputError(
+                    f"both {wider} and {narrower.name} apply to it, which BIDS forbids: merge them"
+                )
+        files += [file for file in level if file != Path(os.path.abspath(own))]
+    return [file for file in (*files, own) if file.is_file()]
+
+
+def _levels(image: Path) -> list[Path]:
+    """The folders from the root of the image's BIDS data set down; none outside a subject."""
+    # Not resolved, since DataLad's images are links into a store.
+    folders = list(Path(os.path.abspath(image)).parents)
+    for depth, (subject, root) in enumerate(itertools.pairwise(folders[:4])):
+        if subject.name.startswith("sub-") and image.name.startswith(f"{subject.name}_"):
+            is_root = (root / "dataset_description.json").is_file()
+            return folders[depth + is_root :: -1]
+    return []
+
+
+def _read_fields(file: Path) -> dict[str, Any]:
+    """None if the file is about something else."""
     try:
-        fields = json.loads(path.read_bytes())
+        fields = json.loads(file.read_bytes() or b"{}")
     except ValueError as error:
-        raise InputError(f"its sidecar {path.name} is not valid JSON: {error}") from error
+        raise InputError(f"its sidecar {file.name} is not valid JSON: {error}") from error
     is_sidecar = isinstance(fields, dict) and any(key[:1].isupper() for key in fields)
     return fields if is_sidecar else {}
 
@@ -68,9 +108,9 @@ def write_sidecar(
             fields["ImageDecayCorrectionTime"] = _number(fields, "ScanStart") or 0
     if len(volume.frames) != len(_numbers(fields, "FrameDuration")) and volume.frames:
         fields |= _timing(volume)
-    if fields == existing:
-        return
     target = sidecar_path(destination)
+    if fields == existing and target.is_file():
+        return
     if volume.source and target.resolve() == sidecar_path(volume.source.path).resolve() and carried:
         raise InputError(f"{target} is the input's own sidecar: choose another output name")
     write_json(fields, sidecar_path(stand_in))
