@@ -13,6 +13,10 @@ __all__ = list(SUMMARIES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        from importlib import metadata
+
+        return metadata.version("lowpet")
     if name not in SUMMARIES:
         raise AttributeError(f"module 'lowpet' has no attribute {name!r}")
     return getattr(importlib.import_module(f"lowpet.commands.{name}"), name)

@@ -277,7 +277,9 @@ def test_overwriting_with_a_bundle_spares_folders_that_are_not_a_bundles(desk):
 def test_an_image_says_that_its_bundle_was_retrained(desk):
     lowpet.train("gaussian", "$cohort #2", "tuned", tracking=False)
     lowpet.denoise("007/a.nii", "out.nii", method="tuned")
-    assert read_volume("out.nii").history == ("denoised by lowpet gaussian (retrained)",)
+    (step,) = read_volume("out.nii").history
+    assert step.startswith("denoised by lowpet gaussian (retrained) [")
+    assert "bundle tuned" in step
 
 
 @pytest.mark.parametrize("factor", [1e30, 1e-35])

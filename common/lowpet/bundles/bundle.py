@@ -43,6 +43,14 @@ class Bundle:
         record = self.folder / TRAINING_RECORD
         return read_json(record) if record.is_file() else {}
 
+    @property
+    def checksum(self) -> str:
+        """The start of the weights' SHA-256 or, for a method that has none, of its settings'."""
+        weights = self.folder / WEIGHTS
+        file = weights if weights.is_file() else self.config_file("inference")
+        kind = "weights" if file == weights else "settings"
+        return f"{kind} sha256:{hashlib.sha256(file.read_bytes()).hexdigest()[:16]}"
+
     def digest(self, *settings: object) -> str:
         """A hash of the configs, the weights and `settings`: all that a result depends on."""
         digest = hashlib.sha256(repr(settings).encode())
@@ -64,7 +72,9 @@ class Bundle:
 
     def denoiser(self, overrides: Mapping[str, Any] | None = None) -> "Denoiser":
         """The method, ready to call on a `Volume`."""
-        return self.build("inference", "denoiser", overrides)
+        denoiser = self.build("inference", "denoiser", overrides)
+        denoiser.origin = f"bundle {self.name}, {self.checksum}"
+        return denoiser
 
     def trained_on(self, cohort: "Cohort") -> list[str]:
         """The cohort's subjects that this bundle saw in training or tuning, under any name."""
@@ -86,6 +96,7 @@ class Bundle:
             "folder": self.folder,
             "configs": sorted(file.name for file in (self.folder / "configs").glob("*.json")),
             "weights": (self.folder / WEIGHTS).is_file(),
+            "checksum": self.checksum if self.config_file("inference").is_file() else None,
             "training": training,
         }
 

@@ -42,9 +42,7 @@ def _run(words: list[str], *, own_process: bool) -> int:
         return 0
     name, *rest = words
     if name == "--version":
-        from importlib import metadata
-
-        print(metadata.version("lowpet"))
+        print(lowpet.__version__)
         return 0
     if name not in SUMMARIES:
         hint = did_you_mean(name, SUMMARIES) or "see lowpet --help"
@@ -58,7 +56,10 @@ def _run(words: list[str], *, own_process: bool) -> int:
         tune_process(name, (command.__kwdefaults__ or {}) | options)
     with redirect_stdout(sys.stderr):
         result = plain(command(**options))
-    print(json.dumps(result, indent=2) if "--json" in rest else as_text(result))
+    text = json.dumps(result, indent=2) if "--json" in rest else as_text(result)
+    # The work is done, so a letter that the terminal lacks must not fail the command.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
     return 1 if result.get("failures") else 0
 
 

@@ -9,9 +9,10 @@ from lowpet_data.errors import InputError
 
 def denoise(
     scans: Path | str,
-    out: Path | str,
+    out: str | Path,
     *,
     method: str | Path = "anydose",
+    series: str | int | None = None,
     anatomy: Path | str | None = None,
     strength: float = 1.0,
     uncertainty: bool = False,
@@ -21,11 +22,15 @@ def denoise(
     """Denoise an image, a DICOM series, or every scan in a folder tree.
 
     The result has the input's grid, units and timing; each frame is denoised at its own noise
-    level. OUT's ending picks the format, and with none it is the input's. A tree keeps its names,
-    and a bad scan in it is listed under `failures` while the others go on. If a tree's run is
-    killed, the same command resumes it.
+    level. OUT's ending picks the format, and with none it is the input's. An OUT that ends in / is
+    a folder to write into.
+
+    A tree keeps its names, and a BIDS data set gives a derivative. CT, MR, uncorrected PET, masks
+    and earlier results are listed under `skipped`. A bad scan is listed under `failures` while the
+    others go on. If a tree's run is killed, the same command resumes it.
 
     --method       a name from `lowpet info`, or a bundle's folder
+    --series       only the DICOM series of this number or description; `lowpet info` lists them
     --anatomy      a CT or MR of the scan, for deep_image_prior
     --strength     from 0 (the input) to 1 (fully denoised)
     --uncertainty  also write each voxel's standard deviation, as OUT_sd
@@ -37,7 +42,16 @@ def denoise(
 
     from lowpet.inference.scans import ScanJobs
 
-    identity = bundle.digest(Path(scans).resolve(), strength, uncertainty, qc)
-    jobs = ScanJobs(scans, out, uncertainty, qc, overwrite, identity=identity)
-    settings = {"dataset": jobs, "anatomy": anatomy and Path(anatomy), "strength": strength}
-    return bundle.build("inference", "evaluator", settings).denoise_all()
+    jobs = ScanJobs(
+        scans,
+        out,
+        uncertainty,
+        qc,
+        overwrite,
+        identity=bundle.digest(strength, str(anatomy)),
+        series=None if series is None else str(series),
+    )
+
+    from lowpet.inference.files import ScanEvaluator
+
+    return ScanEvaluator(bundle.denoiser(), jobs, anatomy, strength).denoise_all()

@@ -5,12 +5,13 @@ from typing import Any
 
 from lowpet.bundles import open_bundle, shipped_bundles
 from lowpet.bundles.bundle import is_bundle
+from lowpet_data.errors import InputError
 
 
 def info(path: Path | str | None = None) -> dict[str, Any]:
     """Describe an image, a list-mode file, a cohort, or a bundle (by folder or name).
 
-    With no path, list the methods.
+    For a folder of several scans or DICOM series, list them. With no path, list the methods.
     """
     shipped = shipped_bundles()
     if path is None:
@@ -24,13 +25,20 @@ def info(path: Path | str | None = None) -> dict[str, Any]:
 
     from lowpet_data import formats, listmode
     from lowpet_data.cohort.table import table_in
+    from lowpet_data.formats.survey import survey
 
     if table_in(path).is_file() if path.is_dir() else path.suffix.lower() in (".csv", ".tsv"):
         return _describe_cohort(path)
 
     if listmode.is_listmode(path):
         return listmode.describe(listmode.open_listmode(path))
-    return formats.describe(formats.read_volume(path))
+    try:
+        return formats.describe(formats.read_volume(path))
+    except InputError:
+        found = survey(path) if path.is_dir() else []
+        if sum(not each.series or each.series.is_scan for each in found) < 2:
+            raise
+        return formats.describe_folder(found)
 
 
 def _describe_cohort(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From a scan to a denoised scan with the same grid, units and timing."""
 
 from collections.abc import Callable
+from importlib import metadata
 
 import nibabel as nib
 import numpy as np
@@ -9,6 +10,7 @@ from nibabel.processing import resample_from_to
 from torch import Tensor, nn
 
 from lowpet_data.errors import InputError
+from lowpet_data.formats.screening import DENOISED
 from lowpet_data.orientation import from_canonical, to_canonical
 from lowpet_data.volume import Volume, finite_or_zero
 
@@ -29,6 +31,7 @@ class Denoiser:
         gives_uncertainty: bool = False,
     ) -> None:
         self.name = name
+        self.origin = ""  # which bundle and weights; `Bundle.denoiser` fills it in
         self.device = torch.device(device)
         self.network = network.to(self.device).eval()
         self.inferer = inferer
@@ -62,6 +65,12 @@ class Denoiser:
         denoised, deviation = self._denoise(volume, anatomy, strength, in_place, uncertainty=True)
         return denoised, deviation
 
+    def step(self, strength: float = 1.0) -> str:
+        """The line that a result gets in its history."""
+        blend = f" at strength {strength:g}" * (strength != 1)
+        origin = ", ".join(filter(None, [f"lowpet {metadata.version('lowpet')}", self.origin]))
+        return f"{DENOISED} {self.name}{blend} [{origin}]"
+
     def require_uncertainty(self) -> None:
         if not self.gives_uncertainty:
             raise InputError(f"{self.name} does not estimate its uncertainty: use anydose")
@@ -79,7 +88,7 @@ class Denoiser:
         guide = None
         if anatomy is not None and self.uses_anatomy:
             guide = self._tensor(_on_grid_of(volume, anatomy), volume.affine)
-        step = f"denoised by lowpet {self.name}" + f" at strength {strength:g}" * (strength != 1)
+        step = self.step(strength)
         results = [volume.derived(volume.data if in_place else _room_for(volume), step)]
         if uncertainty:
             results.append(results[0].derived(_room_for(volume), "standard deviation"))

@@ -32,10 +32,14 @@ MICROPET = Format("microPET", "micropet", (".img.hdr", ".img"))
 INTERFILE = Format("Interfile", "interfile", (".hv", ".h33"))
 ECAT = Format("ECAT 7", "ecat")
 ANALYZE = Format("Analyze", "nifti")
-FORMATS = (NIFTI, DICOM, MICROPET, INTERFILE, ECAT, ANALYZE)
+NRRD = Format("NRRD", "itk")
+METAIMAGE = Format("MetaImage", "itk")
+FORMATS = (NIFTI, DICOM, MICROPET, INTERFILE, ECAT, ANALYZE, NRRD, METAIMAGE)
 
 DICOM_FILE_PREFIX = "lowpet_"
-IMAGE_ENDING = re.compile(r"(\.(nii|img|v|hv|h33|i33|dcm|ima|ecat))(\.hdr)?(\.gz)?$", re.IGNORECASE)
+IMAGE_ENDING = re.compile(
+    r"(?i)(\.(nii|img|v|hv|h33|i33|dcm|ima|ecat|nrrd|nhdr|mha|mhd))(\.hdr)?(\.gz)?$"
+)
 _HEADER_BYTES = 16384
 _HEADER_SIZES = {size.to_bytes(4, order) for size in (348, 540) for order in ("little", "big")}
 
@@ -58,6 +62,10 @@ def identify(file: Path) -> Format | None:
         return DICOM
     if start.startswith(b"MATRIX7"):
         return ECAT
+    if start.startswith(b"NRRD000"):
+        return NRRD
+    if re.match(rb"(?s)(\w+ *=[^\n]*\n)*NDims *=.*\nElementDataFile *=", start):
+        return METAIMAGE
     if start[:4] in _HEADER_SIZES and len(start) >= 348:
         if b"n+" in (start[344:346], start[4:6]):
             return NIFTI
@@ -80,4 +88,15 @@ def data_file(header: Path, kind: Format) -> Path:
     if kind is ANALYZE:
         names = [header.with_name(stem(header) + end) for end in (".img", ".img.gz", ".IMG")]
         return next(filter(Path.exists, names), names[0])
+    if kind in (NRRD, METAIMAGE):
+        name = header_field(header, "(?:data ?|ElementData)file")
+        return header if name.upper() in ("", "LOCAL") else header.parent / name
     return header
+
+
+def header_field(header: Path, key: str) -> str:
+    """The value of the field that the pattern `key` matches, in a NRRD or MetaImage header."""
+    with header.open("rb") as stream:
+        start = stream.read(_HEADER_BYTES).decode(errors="replace")
+    field = re.search(rf"(?im)^{key} *[:=]+([^\n\0]*)", start)
+    return field[1].strip() if field else ""

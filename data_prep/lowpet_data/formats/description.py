@@ -1,6 +1,6 @@
 """What `lowpet info` says about an image. Nothing here identifies the subject."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import nibabel as nib
 import numpy as np
@@ -8,6 +8,9 @@ import numpy as np
 from lowpet_data.errors import InputError
 from lowpet_data.suv import unit_factor
 from lowpet_data.volume import PET, SUV, Volume
+
+if TYPE_CHECKING:
+    from lowpet_data.formats.survey import Found
 
 
 def describe(volume: Volume) -> dict[str, Any]:
@@ -33,6 +36,24 @@ def describe(volume: Volume) -> dict[str, Any]:
         "history": list(volume.history),
     }
     return {key: value for key, value in facts.items() if value not in (None, "", [])}
+
+
+def describe_folder(found: list["Found"]) -> dict[str, Any]:
+    """`file` stands for its series in any command."""
+    series = [
+        {
+            "number": each.series.number,
+            "description": each.series.description,
+            "modality": each.series.modality,
+            "attenuation_corrected": each.series.corrected,
+            "files": each.series.files,
+            "file": each.series.file,
+        }
+        for each in found
+        if each.series
+    ]
+    images = [each.path for each in found if not each.series]
+    return {"format": "folder", "series": series, "images": images}
 
 
 def _values(volume: Volume) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From a path that a user gives to the scans at it."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,20 +16,26 @@ from lowpet_data.formats.catalog import (
     stem,
 )
 
+_HEADER_ENDINGS = (".hdr", ".hv", ".h33", ".gz", ".nhdr", ".mhd")
+
 
 def find_scans(folder: Path) -> list[Path]:
     """Every scan in a tree, once: a DICOM series is its folder, a header and data are the header.
 
     A damaged file with an image's ending is included, so that reading it reports the fault.
     """
-    scans, seen = [], set()
+    return [scan for place, kinds in walk(folder) for scan in scans_in(place, kinds)]
+
+
+def walk(folder: Path) -> Iterator[tuple[Path, dict[Path, Format | None]]]:
+    """Each folder of a tree that is not hidden, with the format of each of its files."""
+    seen = set()
     for root, folders, _ in os.walk(folder, followlinks=True):
         seen.add(Path(root).resolve())
         folders[:] = sorted(
             name for name in folders if _visible(name) and Path(root, name).resolve() not in seen
         )
-        scans += _scans_in(Path(root))
-    return scans
+        yield Path(root), {file: identify(file) for file in visible_files(Path(root))}
 
 
 def locate(path: Path) -> tuple[Format, Path]:
@@ -45,7 +52,7 @@ def locate(path: Path) -> tuple[Format, Path]:
         return kind, path
     neighbours = sorted(visible_files(path.parent), key=lambda file: stem(file) != stem(path))
     for header in neighbours:
-        kind = identify(header) if header.suffix.lower() in (".hdr", ".hv", ".h33", ".gz") else None
+        kind = identify(header) if header.suffix.lower() in _HEADER_ENDINGS else None
         if kind and _data_of(header, kind) == path:
             return kind, header
     if path.suffix.lower() in (".img", ".i33"):
@@ -87,8 +94,7 @@ def _locate_in_folder(folder: Path) -> tuple[Format, Path]:
     return locate(scans[0])
 
 
-def _scans_in(folder: Path) -> list[Path]:
-    kinds = {file: identify(file) for file in visible_files(folder)}
+def scans_in(folder: Path, kinds: dict[Path, Format | None]) -> list[Path]:
     series = _holds_series([file for file, kind in kinds.items() if kind is DICOM])
     headers = {file: kind for file, kind in kinds.items() if kind and kind is not DICOM}
     claimed = {_data_of(header, kind) for header, kind in headers.items()}

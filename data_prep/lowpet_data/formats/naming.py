@@ -67,6 +67,13 @@ def written_data_file(header: Path) -> Path:
     return header.with_suffix({".hv": ".v", ".h33": ".i33", ".hdr": ""}[header.suffix.lower()])
 
 
+def files_of(out: Path) -> list[Path]:
+    """An output, and the data file or sidecar that goes with it."""
+    if format_for(out) in (MICROPET, INTERFILE):
+        return [out, written_data_file(out)]
+    return [out, sidecar_path(out)] if format_for(out) is NIFTI else [out]
+
+
 def require_writable(out: Path, *, overwrite: bool, source: Path | None = None) -> None:
     """Refuse an output, or a file that goes with it, that exists or is part of `source`."""
     inputs, has_sidecar = [], False
@@ -76,12 +83,7 @@ def require_writable(out: Path, *, overwrite: bool, source: Path | None = None) 
         inputs += [scan.parent] if kind is DICOM and scan.is_file() else []
         has_sidecar = kind is NIFTI and sidecar_path(scan).exists()
         has_sidecar = has_sidecar and sidecar_path(scan).resolve() != sidecar_path(out).resolve()
-    files = [out]
-    if format_for(out) in (MICROPET, INTERFILE):
-        files.append(written_data_file(out))
-    if format_for(out) is NIFTI and has_sidecar:
-        files.append(sidecar_path(out))
-    for file in files:
+    for file in [out] if format_for(out) is NIFTI and not has_sidecar else files_of(out):
         require_new(file, overwrite=overwrite, inputs=inputs)
 
 

@@ -60,13 +60,18 @@ def staged(
 
 
 @contextmanager
-def added_to(ledger: Ledger, *, stale: Iterable[Path] = ()) -> Iterator[Path]:
+def added_to(
+    ledger: Ledger, *, overwrite: bool = True, stale: Iterable[Path] = ()
+) -> Iterator[Path]:
     """Yield a hidden, empty stand-in for the ledger's folder, whose files then join that folder.
 
-    They replace only what the ledger owns. Of that, the rest at the `stale` paths is removed.
+    They replace only what the ledger owns and, without `overwrite`, only with the same bytes. What
+    it owns at the `stale` paths is removed if it is not written again.
     """
     with _scratch_for(ledger.folder) as stand_in:
         yield stand_in
+        for new, old in _moves(stand_in, ledger.folder):
+            require_new(old, overwrite=overwrite or not _differs(old, new))
         ledger.folder.mkdir(parents=True, exist_ok=True)
         _merge(stand_in, ledger, stale)
 

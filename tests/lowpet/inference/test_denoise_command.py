@@ -33,7 +33,7 @@ def test_strength_blends_and_units_survive(scan, tmp_path):
     expected = 0.75 * before.data + 0.25 * ndimage.gaussian_filter(before.data, 0.6)
     np.testing.assert_allclose(after.data, expected, atol=1e-5)
     assert after.units == BQ_PER_ML
-    assert after.history == ("denoised by lowpet gaussian at strength 0.25",)
+    assert after.history[0].startswith("denoised by lowpet gaussian at strength 0.25 [")
     assert imread(tmp_path / "out_qc.png").std() > 0.05
 
 
@@ -48,7 +48,7 @@ def test_a_tree_keeps_its_names_and_goes_on_past_a_bad_scan(scan, tmp_path, caps
         assert main(arguments) == 1
         (failure,) = json.loads(capsys.readouterr().out)["failures"]
         assert "c/low.nii" in failure
-        written = sorted(str(file.relative_to(out)) for file in out.rglob("*.*"))
+        written = sorted(str(file.relative_to(out)) for file in out.rglob("[!.]*.*"))
         assert written == ["a/low.nii.gz", "b/low.nii.gz", "b/other.hv", "b/other.v"]
 
 

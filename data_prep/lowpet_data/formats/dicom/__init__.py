@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 from lowpet_data.errors import InputError
-from lowpet_data.formats.dicom import reading, series, tags, writing
+from lowpet_data.formats.dicom import listing, reading, series, tags, writing
 from lowpet_data.volume import Volume
 
 # pydicom warns of each value that breaks the standard, and scanners' files are full of them.
@@ -15,6 +15,11 @@ logging.getLogger("pydicom").setLevel(logging.ERROR)
 def may_be_image(file: Path) -> bool:
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return series.may_be_image(file)
+
+
+def list_series(files: list[Path]) -> list[listing.ListedSeries]:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return listing.list_series(files)
 
 
 def read(path: Path) -> Volume:

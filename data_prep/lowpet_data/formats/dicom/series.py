@@ -12,10 +12,13 @@ from lowpet_data.formats.dicom.slices import Slice, is_image, read_header, slice
 from lowpet_data.formats.dicom.tags import DAMAGE, text
 from lowpet_data.formats.finding import visible_files
 
+_MOST_REMEMBERED = 500_000
+_listed: dict[tuple[str, int, int], str] = {}
+
 
 def may_be_image(file: Path) -> bool:
     """True for a damaged file too, so that reading its series reports it."""
-    header = _header(file)
+    header = header_of(file)
     try:
         return header is None or is_image(header)
     except DAMAGE:
@@ -28,7 +31,9 @@ def series_slices(path: Path) -> list[Slice]:
     series: dict[str, list[Slice]] = defaultdict(list)
     labels, strays = {}, []
     for file in visible_files(path if path.is_dir() else path.parent):
-        header = _header(file) if identify(file) is DICOM else None
+        if wanted is not None and _listed and _listed.get(_stamp(file), wanted) != wanted:
+            continue
+        header = header_of(file) if identify(file) is DICOM else None
         name = "" if header is None else text(header, "SeriesInstanceUID")
         if header is None or not (name or "PixelData" in header):
             strays.append(file)
@@ -53,7 +58,19 @@ def series_slices(path: Path) -> list[Slice]:
     return list(unique.values())
 
 
-def _header(file: Path) -> Dataset | None:
+def remember_series(file: Path, series: str) -> None:
+    """So that reading each of a folder's many series does not read every header again."""
+    if len(_listed) >= _MOST_REMEMBERED:
+        _listed.clear()
+    _listed[_stamp(file)] = series
+
+
+def _stamp(file: Path) -> tuple[str, int, int]:
+    status = file.stat()
+    return str(file.absolute()), status.st_size, status.st_mtime_ns
+
+
+def header_of(file: Path) -> Dataset | None:
     try:
         header = read_header(file)
     except DAMAGE:
@@ -62,7 +79,7 @@ def _header(file: Path) -> Dataset | None:
 
 
 def _series_of(file: Path) -> str:
-    header = _header(file)
+    header = header_of(file)
     if header is None:
         raise InputError("it is damaged or cut off")
     if not is_image(header):
