@@ -144,7 +144,7 @@ def test_a_scans_results_wait_for_each_other(desk, monkeypatch):
 
 def test_a_stopped_tree_resumes_only_with_the_same_settings(desk, capsys):
     command = ["denoise", "007", "out", "--method", "gaussian"]
-    with interrupted_at_rename(2):
+    with interrupted_at_rename(3):
         assert main(command) == 130
     (first,) = find_scans(desk / "out")
     written = first.stat().st_ino
@@ -154,6 +154,15 @@ def test_a_stopped_tree_resumes_only_with_the_same_settings(desk, capsys):
     assert names(first.parent) == ["a.nii", "b.nii", "c.nii"]
     assert first.stat().st_ino == written
     assert main(command) == 1
+
+
+def test_a_stopped_tree_redoes_what_another_run_has_replaced(desk):
+    command = ["denoise", "007", "out", "--method", "gaussian"]
+    for options in ([], ["--strength", "0.5", "--overwrite"]):
+        with interrupted_at_rename(3):
+            assert main([*command, *options]) == 130
+    assert main(command) == 0
+    assert "strength" not in read_volume("out/a.nii").history[0]
 
 
 @pytest.mark.parametrize("kill", [signal.SIGTERM, signal.SIGKILL])

@@ -62,7 +62,8 @@ class ScanEvaluator:
         return job.results
 
     def _denoise_tree(self) -> tuple[list[Path], list[str]]:
-        jobs, outputs, failures = self.jobs, [], []
+        outputs: list[Path] = []
+        jobs, failures = self.jobs, []
         if done := sum(job.done for job in jobs):
             log.info("Resuming: %d of %d are done", done, len(jobs))
         with jobs.work:

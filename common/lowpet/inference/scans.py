@@ -103,8 +103,8 @@ class ScanJobs:
         return len(self.jobs)
 
     def mark(self, job: ScanJob | None = None) -> Path | None:
-        """The empty file that says that this run has begun, or has done `job`."""
-        inputs = (str(job.found), job.scan, sidecar_path(job.scan.resolve())) if job else ()
+        """The empty file that says that this run has begun, or gave `job` its present results."""
+        inputs = (job.scan, sidecar_path(job.scan.resolve()), job.results) if job else ()
         return self.work.place(self._identity, inputs) if self._identity else None
 
     def skip(self, found: Found, reason: str) -> None:
@@ -179,7 +179,7 @@ class ScanJobs:
                 fault = f"its result, {file}, would clash with {other}: rename one of them"
                 return replace(job, fault=fault)
         mark = self.mark(job)
-        if resumes and mark and mark.exists() and all(map(Path.exists, job.results)):
+        if resumes and mark and mark.exists():
             return replace(job, done=True)
         self._require_writable(job, overwrite=self.overwrite or resumes)
         self.ledger.require_own(job.files)

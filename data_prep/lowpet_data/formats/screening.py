@@ -80,8 +80,8 @@ def _neighbours(image: np.ndarray) -> tuple[float, float]:
     for axis in range(3):
         along = np.moveaxis(image, axis, 0)
         filled, change = along[:-1] > 0, np.abs(along[1:] - along[:-1])
-        inside += np.count_nonzero(filled)
-        equal += np.count_nonzero(filled & (change == 0))
-        steps += np.count_nonzero(change > 0)
-        unit_steps += np.count_nonzero(change == 1)
+        inside += int(np.count_nonzero(filled))
+        equal += int(np.count_nonzero(filled & (change == 0)))
+        steps += int(np.count_nonzero(change > 0))
+        unit_steps += int(np.count_nonzero(change == 1))
     return equal / max(inside, 1), unit_steps / max(steps, 1)
