@@ -42,7 +42,7 @@ def export(
     archive = f"{source.name}.zip"
     # An earlier export's network must not pass for this bundle's.
     stale = ["model.ts", "model.onnx"]
-    released = filter(_holds_its_bundle, [out / archive])
+    released = [archive] if _holds_its_bundle(out / archive) else []
     with staged(out, overwrite=overwrite, stale=stale, released=released) as folder:
         folder.mkdir()
         exporting.write_zip(source, folder / archive)

@@ -224,7 +224,7 @@ class ScanJobs:
 
 def _written_earlier(job: ScanJob) -> Iterator[Path]:
     """Where no ledger lists them, results are known by their history."""
-    for image in filter(Path.is_file, job.images):
+    for image in filter(Path.exists, job.images):
         with suppress(InputError):
             if is_denoised(read_volume(image)):
                 yield from files_of(image)

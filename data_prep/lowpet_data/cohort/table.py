@@ -55,11 +55,11 @@ def write_cohort(scans: Iterable[Scan], folder: Path) -> Path:
     with table.open("w", newline="", encoding="utf-8") as file:
         file.write(",".join(COLUMNS) + "\n")
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerows([_cell(getattr(scan, key), folder) for key in COLUMNS] for scan in scans)
+        writer.writerows([as_cell(getattr(scan, key), folder) for key in COLUMNS] for scan in scans)
     return table
 
 
-def _cell(value: Any, folder: Path) -> Any:
+def as_cell(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
         relative = os.path.relpath(value.parent.resolve() / value.name, folder.resolve())
         return text_cell(Path(relative).as_posix())

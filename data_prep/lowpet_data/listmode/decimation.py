@@ -24,7 +24,7 @@ def write_realizations(
         for digits in (1, 2, 3)
     ]
     has_first = all((out / f"{stem}_r1{endings}").exists() for stem, endings in names)
-    released = [file for pattern in stale for file in out.glob(pattern) if has_first]
+    released = [file.name for pattern in stale for file in out.glob(pattern) if has_first]
     with staged(out, overwrite=overwrite, stale=stale, released=released) as folder:
         folder.mkdir()
         outputs = [[folder / f"{stem}_r{n}{endings}" for stem, endings in names] for n in numbers]

@@ -57,6 +57,7 @@ _SIMULATED_BEDS = _Layout(
     (
         *(f"bed{number}.l{end}" for number in ("[0-9]", "[0-9][0-9]") for end in ("", ".hdr")),
         *(f"{name}.nii.gz" for name in _MAPS),
+        "*.json",
     ),
 )
 _SIMULATED_LISTMODE = _Layout((), (), {_SUBJECT: _SIMULATED_BEDS})
@@ -79,8 +80,11 @@ def released_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_as_written(file: Path) -> bool:
-    """Of the files that users edit, only the table shows it: spreadsheets drop its quotes."""
-    if file.name != "cohort.csv":
-        return True
-    header, *rows = file.read_bytes().splitlines() or [b""]
-    return header == _TABLE_HEADER and all(row.startswith(b'"') for row in rows)
+    """A spreadsheet drops the table's quotes, and a subject's record names its own files."""
+    if file.name == "cohort.csv":
+        header, *rows = file.read_bytes().splitlines() or [b""]
+        return header == _TABLE_HEADER and all(row.startswith(b'"') for row in rows)
+    record = file.with_name("prepared.json" if file.suffix == ".nii" else "subject.json")
+    if file.suffix in (".nii", ".json") and file != record and record.is_file():
+        return f'"{file.name}"'.encode() in record.read_bytes()
+    return True

@@ -25,7 +25,7 @@ def scratch_folders(folder: Path) -> list[Path]:
 
 @contextmanager
 def staged(
-    path: Path, *, overwrite: bool, stale: Iterable[str] = (), released: Iterable[Path] = ()
+    path: Path, *, overwrite: bool, stale: Iterable[str] = (), released: Iterable[str] = ()
 ) -> Iterator[Path]:
     """Yield a hidden stand-in for `path`, and move it into place if the block succeeds.
 
@@ -33,8 +33,8 @@ def staged(
     before it, and replace others only along with it.
 
     In a folder, only what its `Ledger` owns is replaced. Of that, what is not written again is
-    removed if it matches a `stale` pattern or lies in a subfolder that is written. `released` is
-    the ledger's.
+    removed if it matches a `stale` pattern or lies in a subfolder that is written. `released` names
+    the files that version 0.1.0 wrote there, where no layout tells.
     """
     require_new(path, overwrite=overwrite)
     path = path.resolve()
@@ -52,7 +52,7 @@ def staged(
         if path.is_dir():
             earlier = [entry for pattern in stale for entry in path.glob(pattern)]
             earlier += _files_in_rewritten_folders(stand_in, path)
-            _merge(stand_in, Ledger(path, released), earlier)
+            _merge(stand_in, Ledger(path, [path / name for name in released]), earlier)
         else:
             Ledger(stand_in).add({file: file for file in files_at(stand_in)})
             path.parent.mkdir(parents=True, exist_ok=True)

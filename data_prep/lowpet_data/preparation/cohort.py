@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from lowpet_data.cohort import Scan, write_cohort
-from lowpet_data.cohort.table import TABLE_NAME
+from lowpet_data.cohort import Scan
+from lowpet_data.cohort.cells import read_rows
+from lowpet_data.cohort.table import TABLE_NAME, table_in
 from lowpet_data.errors import InputError
 from lowpet_data.noise_levels import PatchIndex
-from lowpet_data.outputs import Ledger, added_to, require_new_folder, scratch_folders, staged
+from lowpet_data.outputs import Ledger, added_to, require_new_folder, scratch_folders
 from lowpet_data.parallel.jobs import run_jobs
 from lowpet_data.preparation.discovery import find_subjects, refuse_together
 from lowpet_data.preparation.images import Task
+from lowpet_data.preparation.listing import INDEX_NAME, indexed_images, update_table
 from lowpet_data.preparation.recipe import Recipe
 from lowpet_data.preparation.record import RECORD_NAME, Record
 from lowpet_data.scanners import find_preset, load_scanner
+from lowpet_data.unfinished import Unfinished
 
-_SUMMARIES = (TABLE_NAME, "patches.csv", "noise_bins.json", "noise_bins.png")
+_SUMMARIES = (INDEX_NAME, "noise_bins.json", "noise_bins.png")
 
 
 def prepare_cohort(
@@ -34,31 +37,36 @@ def prepare_cohort(
 ) -> dict[str, Any]:
     """`scanner` is for the subjects that name none. The table is written last."""
     raw, out = raw.resolve(), out.resolve()
-    _require_ours(out, raw, overwrite=overwrite)
+    begun = any(out.glob(f"*/{RECORD_NAME}"))
+    require_new_folder(out, overwrite=overwrite or begun, inputs=[raw], writes=_SUMMARIES)
+    if out.is_dir() and table_in(out).exists():
+        read_rows(table_in(out))  # a table that cannot be updated stops the run now
     tasks = _tasks(raw, out, recipe, scanner)
     records = {} if overwrite else _finished(out)
     _require_alike(records, tasks, out)
     pending = [task for task in tasks if task.folder not in records]
-    failures = {}
-    outcomes = run_jobs(Task.run, pending, scheduler)
-    for task, reason in tqdm(outcomes, "preparing", len(pending), unit="subject", disable=None):
-        if reason:
-            failures[task.folder] = reason
-    if len(failures) == len(tasks):
-        refuse_together(failures.values())
-    scans = [
-        scan
-        for folder, record in _finished(out).items()
-        if record.options == recipe.options() and folder not in failures
-        if not overwrite or any(task.folder == folder for task in tasks)
-        for scan in record.scans(folder)
-    ]
-    if pending or not (out / TABLE_NAME).exists():
-        _summarise(scans, out)
-    for leftover in scratch_folders(out):
-        shutil.rmtree(leftover, ignore_errors=True)
+    for task in pending:
+        task.require_room()
+    out.mkdir(parents=True, exist_ok=True)
+    with Unfinished(out) as work:
+        failures = _run(pending, work, scheduler)
+        if len(failures) == len(tasks):
+            refuse_together(failures.values())
+        scans, retired = [], set()
+        for folder, record in _finished(out).items():
+            wanted = not overwrite or any(task.folder == folder for task in tasks)
+            if wanted and record.options == recipe.options() and folder not in failures:
+                scans += record.scans(folder)
+            else:
+                retired |= {scan.image for scan in record.scans(folder)}
+        redone = {task.folder for task in pending}
+        table = update_table(out, scans, redone=redone, retired=retired)
+        if pending or indexed_images(out) != {scan.image for scan in scans}:
+            _summarise(scans, out)
+        for leftover in scratch_folders(out):
+            shutil.rmtree(leftover, ignore_errors=True)
     return {
-        "cohort": out / TABLE_NAME,
+        "cohort": table,
         "subjects": len({scan.subject for scan in scans}),
         "already_done": len(tasks) - len(pending),
         "images": len(scans),
@@ -67,9 +75,28 @@ def prepare_cohort(
     }
 
 
-def _require_ours(out: Path, raw: Path, *, overwrite: bool) -> None:
-    begun = any(out.glob(f"*/{RECORD_NAME}")) or any(scratch_folders(out))
-    require_new_folder(out, overwrite=overwrite or begun, inputs=[raw])
+def _run(tasks: list[Task], work: Unfinished, scheduler: str | None) -> dict[Path, str]:
+    """Returns why each failed subject did, by its folder.
+
+    A subject that replaces an earlier one waits in `work` until all are done. Otherwise the table
+    of a stopped run would list old and new images together.
+    """
+    places = {
+        task.folder: work.place(task.subject.name, task.recipe.options(), task.inputs)
+        for task in tasks
+        if (task.folder / RECORD_NAME).exists()
+    }
+    jobs = [replace(task, folder=places.get(task.folder, task.folder)) for task in tasks]
+    waiting = [job for job in jobs if not Record.read(job.folder)]
+    outcomes = run_jobs(Task.run, waiting, scheduler)
+    progress = tqdm(outcomes, "preparing", len(waiting), unit="subject", disable=None)
+    reasons = {job.subject.name: reason for job, reason in progress if reason}
+    for task in tasks:
+        if task.folder in places and task.subject.name not in reasons:
+            task.take_from(places[task.folder])
+    return {
+        task.folder: reasons[task.subject.name] for task in tasks if task.subject.name in reasons
+    }
 
 
 def _tasks(raw: Path, out: Path, recipe: Recipe, scanner: str | Path | None) -> list[Task]:
@@ -79,7 +106,9 @@ def _tasks(raw: Path, out: Path, recipe: Recipe, scanner: str | Path | None) -> 
     tasks, faults = [], []
     for subject in find_subjects(raw):
         folder = out / subject.name
-        if subject.name in _SUMMARIES or any(bed.parent == folder for bed in subject.beds):
+        if subject.name in (TABLE_NAME, *_SUMMARIES) or any(
+            bed.parent == folder for bed in subject.beds
+        ):
             faults.append(f"{folder} cannot take the images: rename the subject, or change OUT")
         try:
             named = replace(subject, scanner=subject.scanner or scanner)
@@ -122,12 +151,3 @@ def _summarise(scans: list[Scan], out: Path) -> None:
     with added_to(Ledger(out)) as folder:
         index.write(folder)
         draw_samples(index, folder / "noise_bins.png", generator=np.random.default_rng(0))
-    with staged(out / TABLE_NAME, overwrite=True) as table:
-        write_cohort([_moved(scan, out, table.parent) for scan in scans], table.parent)
-
-
-def _moved(scan: Scan, old: Path, new: Path) -> Scan:
-    """The table's paths are relative, so they hold when it moves from `new` to `old`."""
-    paths = {key: path for key, path in vars(scan).items() if isinstance(path, Path)}
-    moved: dict[str, Any] = {key: new / path.relative_to(old) for key, path in paths.items()}
-    return replace(scan, **moved)

@@ -1,6 +1,7 @@
 """One subject, from list mode to the images of a cohort."""
 
 import logging
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,11 +10,10 @@ import numpy as np
 from scipy import ndimage
 
 from lowpet_data.cohort.scans import SUBJECT_IMAGES
-from lowpet_data.cohort.table import TABLE_NAME
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume, write_volume
 from lowpet_data.listmode import doses_of
-from lowpet_data.outputs import staged
+from lowpet_data.outputs import require_new_folder, staged
 from lowpet_data.preparation.recipe import Recipe
 from lowpet_data.preparation.reconstructing import open_subject, reconstruct_subject
 from lowpet_data.preparation.record import RECORD_NAME, Record, fingerprint
@@ -44,6 +44,18 @@ class Task:
         beds, _ = open_subject(subject, recipe.settings)
         return cls(subject, recipe, out / subject.name, fingerprint(subject, beds))
 
+    def require_room(self) -> None:
+        """Refuse, before any work, to replace a file of the user's."""
+        names = [dose.name for dose in doses_of(self.recipe.shares)]
+        names += [name for name in SUBJECT_IMAGES if getattr(self.subject, name)]
+        writes = [RECORD_NAME, *(f"{name}.nii" for name in names)]
+        require_new_folder(self.folder, overwrite=True, writes=writes)
+
+    def take_from(self, prepared: Path) -> None:
+        """Fill the folder from another, in which this subject was prepared."""
+        with staged(self.folder, overwrite=True, stale=_EARLIER_FILES) as folder:
+            shutil.copytree(prepared, folder)
+
     def run(self) -> str | None:
         """Return the reason if the subject's data is at fault, so that the others can go on."""
         try:
@@ -67,7 +79,6 @@ class Task:
         return volumes, acquisition.prompt_counts, _on_grid(given, volumes[0], subject)
 
     def _write(self, volumes: list[Volume], prompts: list[int], extras: dict[str, Volume]) -> None:
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
         with staged(self.folder, overwrite=True, stale=_EARLIER_FILES) as folder:
             folder.mkdir()
             record = Record(self.recipe.options(), self.inputs, [], {})
@@ -78,8 +89,6 @@ class Task:
             for column, volume in extras.items():
                 record.extras[column] = write_volume(volume, folder / f"{column}.nii").name
             record.write(folder)
-            # Until the run ends, an earlier table would list old and new images together.
-            (self.folder.parent / TABLE_NAME).unlink(missing_ok=True)
 
 
 def _read_static(path: Path) -> Volume:

@@ -15,7 +15,7 @@ from lowpet_data.formats import read_volume, write_volume
 from lowpet_data.noise_levels import picture
 from lowpet_data.preparation.images import Task
 from lowpet_data.simulation import simulate_listmode
-from support.folders import names
+from support.folders import contents, names
 
 SCANNER = {"rings": 6, "ring_pitch_mm": 4, "crystals_per_ring": 64, "diameter_mm": 90}
 FIRST, SECOND = "=1+1 #a", "007"
@@ -130,6 +130,91 @@ def test_settings_and_inputs_are_never_mixed(raw, out, ran):
     # The noise-free image was made with five iterations, so it goes too.
     kept = "anatomy.nii f0.2_r1.nii full.nii lesions.nii mask.nii notes.txt prepared.json"
     assert names(out / FIRST) == kept.split()
+
+
+def typed_into(table, edit_row, delimiter=",", encoding="utf-8", more=()):
+    """Save the table as a spreadsheet would, after `edit_row` has changed or dropped each row."""
+    with table.open(newline="") as file:
+        rows = [*filter(None, map(edit_row, csv.DictReader(file))), *more]
+    with table.open("w", newline="", encoding=encoding) as file:
+        file.write("Mice of 2024\r\n")
+        writer = csv.DictWriter(file, list(rows[0]), delimiter=delimiter)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+@pytest.mark.parametrize(("delimiter", "encoding"), [(",", "utf-8"), (";", "utf-8-sig")])
+def test_adding_a_subject_keeps_all_that_was_typed(raw, out, ran, delimiter, encoding):
+    table = lowpet.prepare(raw / SECOND, out, realizations=2)["cohort"]
+    own = {"note": 'Müller: "moved",\ntwice; 1,5', "lesions": "drawn/007.nii"}
+    by_hand = [{"subject": "rat", "fraction": "100%", "image": "rat/full.dcm"}]
+    typed_into(
+        table,
+        lambda row: row["realization"] != "2" and {"group": "=A1", **row, **own},
+        delimiter,
+        encoding,
+        by_hand,
+    )
+    typed = table.read_bytes()
+    for _ in range(2):
+        lowpet.prepare(raw, out, realizations=2)
+        assert table.read_bytes().startswith(typed)
+        scans = read_cohort(table).scans
+        assert [scan.subject for scan in scans] == [SECOND] * 2 + ["rat"] + [FIRST] * 3
+        assert scans[-1].lesions == out / FIRST / "lesions.nii"
+
+
+def test_redoing_subjects_renews_their_rows_around_what_was_typed(raw, out, ran):
+    table = lowpet.prepare(raw / SECOND, out, realizations=2)["cohort"]
+    drawn = {"lesions": "drawn.nii", "note": "only here"}
+    typed_into(table, lambda row: row | {"subject": "Mouse 7", "lesions": "", "note": "kept"}
+               | (drawn if row["realization"] == "2" else {}))  # fmt: skip
+    typed = table.read_bytes()
+    options = {"fractions": (0.2, 0.5), "realizations": 1, "seed": 1, "iterations": 2}
+    lowpet.prepare(raw / SECOND, out, overwrite=True, **options)
+    fresh = read_cohort(lowpet.prepare(raw / SECOND, out.with_name("fresh"), **options)["cohort"])
+    scans = read_cohort(table).scans
+    assert {s.fraction: s.counts for s in scans} == {s.fraction: s.counts for s in fresh.scans}
+    assert {(s.subject, s.lesions.name, s.noise_free) for s in scans} == {
+        ("Mouse 7", "drawn.nii", None)
+    }
+    assert table.read_text().count("kept") == 2
+    assert (out / "cohort_before_1.csv").read_bytes() == typed
+
+
+def test_a_stopped_overwrite_leaves_the_old_cohort_whole_and_resumes(raw, out, ran, monkeypatch):
+    lowpet.prepare(raw, out, realizations=1)
+    before, run = contents(out), Task.run
+
+    def interrupted(task):
+        if task.subject.name == FIRST:
+            raise KeyboardInterrupt
+        return run(task)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Task, "run", interrupted)
+        lowpet.prepare(raw, out, realizations=1, seed=1, overwrite=True)
+    assert contents(out).items() >= before.items()
+    lowpet.prepare(raw, out, realizations=1, seed=1, overwrite=True)
+    assert ran == [SECOND, FIRST] * 2
+    assert all(
+        contents(out)[f"{name}/f0.2_r1.nii"] != before[f"{name}/f0.2_r1.nii"] for name in ran
+    )
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_users_image_in_a_subjects_folder_is_never_lost(raw, out, ran, released):
+    edit(raw / SECOND, lesions=None)
+    lowpet.prepare(raw / SECOND, out, realizations=2)
+    for ledger in list(out.rglob(".lowpet-files")) * released:
+        ledger.unlink()
+    (out / SECOND / "lesions.nii").write_text("drawn")
+    lowpet.prepare(raw / SECOND, out, realizations=1, overwrite=True)
+    assert not (out / SECOND / "f0.2_r2.nii").exists()
+    edit(raw / SECOND, lesions="lesions.nii.gz")
+    with pytest.raises(InputError, match=r"lesions\.nii would be replaced"):
+        lowpet.prepare(raw / SECOND, out, overwrite=True)
+    assert (ran, (out / SECOND / "lesions.nii").read_text()) == ([SECOND] * 2, "drawn")
 
 
 def test_loose_files_and_bare_folders_are_subjects_but_a_normalisation_is_not(raw, out, ran):

@@ -252,8 +252,9 @@ def test_results_that_no_ledger_lists_are_known_by_their_history(tmp_path):
     for name in ("a.hv", "b.nii", "c.dcm"):
         write_volume(PET, tmp_path / "tree" / name)
         write_volume(earlier, tmp_path / "out" / name)
-    outputs = gaussian(tmp_path / "tree", tmp_path / "out", overwrite=True)["outputs"]
-    assert [read_volume(file).data.any() for file in outputs] == [True] * 3
+    plant(tmp_path / "out", {"c_qc.png": b"Software: Matplotlib"})
+    outputs = gaussian(tmp_path / "tree", tmp_path / "out", qc=True, overwrite=True)["outputs"]
+    assert [read_volume(file).data.any() for file in outputs[::2]] == [True] * 3
 
 
 def test_a_result_names_the_version_the_bundle_and_its_weights(tmp_path):
