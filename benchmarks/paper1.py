@@ -72,7 +72,7 @@ def run_table_2(options: Options, mice: Path) -> None:
     gan = partial(
         papers.train, options, method="pt_wgan", cohort=training, init=bundles / "unet_25d"
     )
-    setting = "train#trainer#step#mae_weight"
+    setting = "adversary#mae_weight"
     gans = [partial(gan, name, overlay={setting: weight}) for name, weight in MAE_WEIGHTS.items()]
     papers.side_by_side(gans, options.workers)
     methods = [bundles / name for name in (*UNETS, *MAE_WEIGHTS)]

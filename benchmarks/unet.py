@@ -54,9 +54,10 @@ def time_training(cohort: Path, work: Path) -> tuple[float, float]:
     settings = {"dataset_dir": cohort, "output_dir": work / "trained", "device": "cpu"}
     settings |= {"epochs": 1, "steps_per_epoch": STEPS}
     ours = open_bundle("runet_25d").build("train", "train#trainer", settings)
+    sampler = ours.data_loader
     pair = read_cohort(cohort).pairs()[0]
     files = [{"image": pair.low.image, "label": pair.full.image}]
-    plain = plain_monai.trainer(files, ours.sampler.batch_size, ours.sampler.size[0], STEPS)
+    plain = plain_monai.trainer(files, sampler.batch_size, sampler.size[0], STEPS)
     return step_seconds(ours), step_seconds(plain)
 
 

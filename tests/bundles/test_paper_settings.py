@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from ignite.engine import Events
 
 from lowpet.bundles import open_bundle, shipped_bundles
 from support.cohorts import noisy_blobs
@@ -11,7 +12,7 @@ PUBLISHED = [bundle for bundle in shipped_bundles() if bundle.config_file("paper
 def test_the_published_recipe_takes_a_step(bundle, tiny_cohort, tmp_path):
     # The published networks, losses and optimisers, on patches small enough for a test.
     paper, recipe = bundle.config("paper"), bundle.config("train")
-    small = {"batch_size": 2, "train#trainer#validation_batches": 1, "init": None}
+    small = {"batch_size": 2, "validator#batches": 1, "init": None}
     if "window" in recipe["network_def"]:
         small |= {"network_def#window": 4, "train#sampler#centres": None}
     else:
@@ -19,7 +20,8 @@ def test_the_published_recipe_takes_a_step(bundle, tiny_cohort, tmp_path):
     places = {"dataset_dir": tiny_cohort, "output_dir": tmp_path / "out", "device": "cpu"}
     trainer = bundle.build("train", "train#trainer", paper | small | places)
     before = trainer.network.head.weight.clone()
-    assert trainer.step(trainer, next(iter(trainer.sampler))).isfinite()
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: trainer.terminate(True))
+    trainer.run()
     # Adam's first step moves each weight by the learning rate.
     moved = (trainer.network.head.weight - before).abs().max().item()
     assert moved == pytest.approx(paper["learning_rate"], rel=0.01)

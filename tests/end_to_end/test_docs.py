@@ -50,9 +50,9 @@ def desk(tmp_path, tiny_cohort, monkeypatch):
         Path(name).symlink_to(ROOT / name)
     overridden = configs.overridden
 
-    def briefly(bundle, config, overrides):
-        brief = BRIEF if "epochs" in bundle.config(config) else {}
-        return overridden(bundle, config, {**overrides, **brief})
+    def briefly(config, overrides, file):
+        brief = BRIEF if "epochs" in config else {}
+        return overridden(config, {**overrides, **brief}, file)
 
     monkeypatch.setattr(configs, "overridden", briefly)
     return tmp_path

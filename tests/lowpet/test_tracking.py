@@ -4,9 +4,11 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import pytest
+from sqlalchemy import Pool, event
 
 import lowpet
 from lowpet.tracking import start_run
@@ -68,3 +70,22 @@ def test_an_interrupted_run_is_marked_killed(store):
     with pytest.raises(KeyboardInterrupt), start_run("stopped", kind="train") as run:
         raise KeyboardInterrupt
     assert store.get_run(run.id).info.status == "KILLED"
+
+
+def test_a_new_store_is_closed_before_it_is_renamed(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    changes, open_at_rename, rename = [], [], Path.replace
+    counters = {"connect": lambda *_: changes.append(1), "close": lambda *_: changes.append(-1)}
+
+    def counting_rename(source, target):
+        open_at_rename.append(sum(changes))
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", counting_rename)
+    with ExitStack() as stack:
+        for name, counter in counters.items():
+            event.listen(Pool, name, counter)
+            stack.callback(event.remove, Pool, name, counter)
+        open_store()
+    assert changes
+    assert open_at_rename == [0]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lowpet.bundles.migration import migrated
 from lowpet_data.errors import InputError
 from lowpet_data.outputs import require_new_folder
 from lowpet_data.text.json_files import read_json
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 PARTS = ("configs", "docs", "models")
 WEIGHTS = Path("models", "model.pt")
 TRAINING_RECORD = Path("models", "training.json")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,21 @@ class Bundle:
         return self.folder / "configs" / f"{name}.json"
 
     def config(self, name: str) -> dict[str, Any]:
-        return read_json(self.config_file(name))
+        """A config in today's format, whichever it was written in."""
+
+        def shipped(method: str) -> dict[str, Any]:
+            return read_json(Bundle(shipped_path("bundles") / method).config_file(name))
+
+        return migrated(name, read_json(self.config_file(name)), shipped)
 
     def build(self, config: str, item: str, overrides: Mapping[str, Any] | None = None) -> Any:
         """Build one item of a config. Pass users' paths as `Path`: MONAI interprets strings."""
-        from lowpet.bundles.configs import build_item
+        from lowpet.bundles.configs import build_item, overridden
 
-        return build_item(self, config, item, {"bundle_root": self.folder, **(overrides or {})})
+        file, settings = self.config_file(config), {"bundle_root": self.folder, **(overrides or {})}
+        parser = overridden(self.config(config), settings, file)
+        parser.read_meta(self.config("metadata"))
+        return build_item(parser, item, file)
 
     def denoiser(self, overrides: Mapping[str, Any] | None = None) -> "Denoiser":
         """The method, ready to call on a `Volume`."""

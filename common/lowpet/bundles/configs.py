@@ -1,34 +1,37 @@
 """Building a bundle's objects with MONAI's parser, with clear errors."""
 
+import re
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser
+from monai.bundle.utils import merge_kv
 
-from lowpet.bundles.bundle import Bundle
 from lowpet_data.errors import InputError, did_you_mean
 
 
-def overridden(bundle: Bundle, config: str, overrides: Mapping[str, Any]) -> ConfigParser:
-    """The config with `overrides`. MONAI would accept a misspelt key in silence."""
-    parser = ConfigParser(bundle.config(config))
+def overridden(config: dict[str, Any], overrides: Mapping[str, Any], file: Path) -> ConfigParser:
+    """Lay `overrides` over the `config` of `file`. MONAI would accept a misspelt key in silence."""
+    parser = ConfigParser(config)
     for key, value in overrides.items():
-        parent, _, name = key.replace("::", "#").rpartition("#")
-        siblings = parser.get(parent) if parent else parser.get()
+        item = key.removeprefix("+")
+        parent, _, name = item.replace("::", "#").rpartition("#")
+        siblings = parser.get(parent)
         # A component's class rejects the arguments that it does not know.
         is_argument = isinstance(siblings, dict) and "_target_" in siblings
-        if key not in parser and not is_argument and not name.startswith("_"):
-            hint = did_you_mean(key, parser.get()) or "check its spelling"
-            raise InputError(f"{bundle.config_file(config)} has no setting '{key}': {hint}")
-        parser[key] = value
+        is_used = not parent and re.search(rf"@{re.escape(name)}\b", repr(overrides))
+        if not (item in parser or is_argument or is_used or siblings == {} or name[:1] == "_"):
+            hint = did_you_mean(item, parser.get()) or "check its spelling"
+            raise InputError(f"{file} has no setting '{item}': {hint}")
+        merge_kv(parser, key, deepcopy(value) if isinstance(value, dict | list) else value)
     return parser
 
 
-def build_item(bundle: Bundle, config: str, item: str, overrides: Mapping[str, Any]) -> Any:
-    parser = overridden(bundle, config, overrides)
-    parser.read_meta(bundle.config("metadata"))
+def build_item(parser: ConfigParser, item: str, file: Path) -> Any:
     if item not in parser:
-        raise InputError(f"{bundle.config_file(config)} does not define '{item}'")
+        raise InputError(f"{file} does not define '{item}'")
     try:
         return parser.get_parsed_content(item)
     except (RuntimeError, ValueError, KeyError, ImportError) as error:
@@ -39,7 +42,7 @@ def build_item(bundle: Bundle, config: str, item: str, overrides: Mapping[str, A
         cause = str(causes[-1])
         if isinstance(causes[-1], ImportError):
             cause += " Check its spelling, and install its module or put it on PYTHONPATH"
-        raise InputError(f"{bundle.config_file(config)} fails: {cause}") from error
+        raise InputError(f"{file} fails: {cause}") from error
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

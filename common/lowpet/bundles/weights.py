@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lowpet.bundles.bundle import WEIGHTS
+from lowpet.bundles.bundle import WEIGHTS, open_bundle
 from lowpet_data.errors import InputError
 
 
@@ -37,6 +37,11 @@ def load_weights(network: nn.Module, bundle_root: Path | str) -> nn.Module:
             "the two bundles must have the same network_def"
         ) from None
     return network
+
+
+def starting_from(network: nn.Module, init: Path | str | None) -> nn.Module:
+    """`network` with the weights of the bundle `init`, a name or a folder, if there is one."""
+    return load_weights(network, open_bundle(init).folder) if init else network
 
 
 def save_weights(weights: Mapping[str, Tensor], bundle_root: Path) -> None:

@@ -6,21 +6,17 @@ Each of these changes the whole process, so none is done to a program that impor
 import atexit
 import gc
 import os
-import re
 import sys
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from lowpet.bundles import open_bundle
+from lowpet.bundles import shipped_bundles
 
-# MONAI, NiBabel and pydicom work without these, but import each one that they find, which takes
-# them three seconds.
-_OPTIONAL = {
-    *("h5py", "ignite", "matplotlib", "mlflow", "onnx", "onnxruntime", "pandas", "requests"),
+# MONAI works without these, but imports each one that it finds, which takes it two seconds.
+_OPTIONAL = (
+    *("h5py", "matplotlib", "mlflow", "onnx", "onnxruntime", "pandas", "requests"),
     *("scipy.signal", "skimage", "sklearn", "tifffile"),
-}
-_OTHER_CODE = re.compile(r'("_target_"\s*:\s*"|import\s+)(?!lowpet\.|torch\b)|monai\.')
+)
 
 
 def tune_process(command: str, options: Mapping[str, Any]) -> None:
@@ -30,30 +26,8 @@ def tune_process(command: str, options: Mapping[str, Any]) -> None:
     atexit.register(gc.freeze)
     # Large tensors in huge pages, where Linux has them: fewer page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    for name in _OPTIONAL - _needed(command, options):
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-
-
-def _needed(command: str, options: Mapping[str, Any]) -> set[str]:
-    """Of the optional packages. A config that names other people's code may need any."""
-    if command == "dashboard" or options.get("scheduler"):
-        return _OPTIONAL
-    if any(_OTHER_CODE.search(config.read_text("latin-1")) for config in _configs(options)):
-        return _OPTIONAL
-    uses = {
-        ("matplotlib",): command in ("compare", "demo", "nema", "prepare") or options.get("qc"),
-        ("pandas",): command in ("compare", "demo"),
-        ("ignite",): command in ("train", "demo") or options.get("folds"),
-        ("mlflow", "requests"): options.get("tracking"),
-        ("onnx", "onnxruntime"): options.get("onnx"),
-    }
-    return {package for packages, used in uses.items() if used for package in packages}
-
-
-def _configs(options: Mapping[str, Any]) -> Iterator[Path]:
-    for method in [options.get("method"), options.get("bundle"), *options.get("methods", ())]:
-        if method:
-            bundle = open_bundle(method)
-            yield from filter(Path.is_file, map(bundle.config_file, ("inference", "train")))
-    if (overlay := Path(options.get("overlay") or "")).is_file():
-        yield overlay
+    # Denoising with a shipped method needs none of them, unless it draws a picture.
+    shipped = [bundle.name for bundle in shipped_bundles()]
+    if command == "denoise" and options["method"] in shipped and not options["qc"]:
+        for name in _OPTIONAL:
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]

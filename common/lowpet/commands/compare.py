@@ -84,7 +84,9 @@ def compare(
             for fold, trained in retrained.items():
                 for name, bundle in trained.items():
                     shutil.copytree(bundle.folder, folder / "folds" / f"fold_{fold.number}" / name)
-            run = {"mlflow_run": log_study(findings, plan, folder)} if tracking else {}
+            run = {}
+            if tracking:
+                run["mlflow_run"] = log_study(findings, plan, retrained, folder, out.resolve().name)
     return {
         **findings.answer(),
         "left_out": list(plan.left_out),

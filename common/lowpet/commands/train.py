@@ -45,7 +45,7 @@ def train(
     if overlay == "paper" and not bundle.config_file("paper").is_file():
         raise InputError(f"{bundle.name} has no published settings: leave out --overlay paper")
     if isinstance(overlay, str | Path):
-        overlay = read_json(bundle.config_file("paper") if overlay == "paper" else Path(overlay))
+        overlay = bundle.config("paper") if overlay == "paper" else read_json(Path(overlay))
     settings = {**(overlay or {}), "seed": seed} | ({"minutes": minutes} if minutes else {})
 
     from lowpet_data.cohort import read_cohort
@@ -54,7 +54,8 @@ def train(
 
     from lowpet.training.recipe import run_recipe
 
+    run_name = Path(out).resolve().name if tracking else None
     record = run_recipe(
-        bundle, table, Path(out), settings, start=start, tracking=tracking, overwrite=overwrite
+        bundle, table, Path(out), settings, start=start, run_name=run_name, overwrite=overwrite
     )
     return {"bundle": Path(out), **record}

@@ -1,1 +1,10 @@
-"""The networks. Each is a `VolumeNetwork`: a volume of any size and unit in, the same out."""
+"""The networks that a bundle may name. Trained bundles store these names and their arguments."""
+
+from lowpet.networks.anydose import AnyDoseNet
+from lowpet.networks.base import VolumeNetwork
+from lowpet.networks.critic import Critic
+from lowpet.networks.mprnet import MPRNet
+from lowpet.networks.orsnet import ORSNet
+from lowpet.networks.unet import UNet
+
+__all__ = ["AnyDoseNet", "Critic", "MPRNet", "ORSNet", "UNet", "VolumeNetwork"]

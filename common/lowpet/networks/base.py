@@ -1,7 +1,5 @@
 """What every denoising network shares: intensity scaling and padding."""
 
-from typing import Any, Self
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,12 +13,6 @@ class VolumeNetwork(nn.Module):
     A subclass implements `restore_padded` and states two sizes, in voxels along x, y and z:
     `multiple`, which its input's sides must divide by, and `reach`, how far a voxel's effect shows.
     """
-
-    def __new__(cls, *args: Any, **settings: Any) -> Self:
-        # A trained bundle must state the network as it was built, overrides included.
-        network = super().__new__(cls)
-        vars(network)["definition"] = {"_target_": f"{cls.__module__}.{cls.__name__}", **settings}
-        return network
 
     def __init__(self, multiple: tuple[int, int, int], reach: tuple[int, int, int]) -> None:
         super().__init__()

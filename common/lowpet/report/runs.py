@@ -1,15 +1,24 @@
 """A study in MLflow: a parent run, and a child for each method with the same metric names."""
 
+import shutil
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import pandas as pd
+
+from lowpet.bundles import Bundle
 from lowpet.report.figures import dose_name, method_figures
+from lowpet.report.page import write_page
+from lowpet.report.sheets import write_sheets
 from lowpet.study.findings import Findings
 from lowpet.study.plan import Plan
-from lowpet.tracking import start_run
+from lowpet.study.running import Retrained
+from lowpet.tracking import Run, start_run
 
 
-def log_study(findings: Findings, plan: Plan, folder: Path) -> str:
-    """Log the study in `folder`, but for the files that name subjects. Returns the parent's ID."""
+def log_study(findings: Findings, plan: Plan, retrained: Retrained, folder: Path, name: str) -> str:
+    """Log the study whose report is in `folder`, and return its run's ID."""
     results, figures = findings.results, folder / "figures"
     shared = {
         "subjects": len(results.subjects),
@@ -20,18 +29,39 @@ def log_study(findings: Findings, plan: Plan, folder: Path) -> str:
     }
     if plan.retrains:
         shared |= {"folds": len(plan.folds), "minutes": plan.minutes, "seed": plan.seed}
-    with start_run("compare", kind="study") as parent:
+    with start_run(f"compare {name}", kind="study") as parent:
         parent.log_parameters({**shared, "best_method": findings.ranking.index[0]})
-        for file in (folder / "summary.csv", folder / "statistics.csv", *figures.glob("*.png")):
-            parent.log_file(file)
+        _log_report(parent, findings, plan, figures)
+        for bundle in (bundle for fold in retrained.values() for bundle in fold.values()):
+            # Beside a fold's bundle is the one that it started from, if there is one.
+            for each in map(Bundle, bundle.folder.parent.iterdir()):
+                if run_id := each.training.get("mlflow_run"):
+                    parent.adopt(run_id)
         # The dashboard lists the newest run first, so the best goes in last.
         for method in findings.ranking.index[::-1]:
             with start_run(method, kind="comparison", parent=parent) as child:
                 child.log_parameters({"method": method, **shared})
                 child.log_metrics(_metrics(findings, method))
-                for file in method_figures(figures, method).iterdir():
-                    child.log_file(file)
+                child.log_folder(method_figures(figures, method))
     return parent.id
+
+
+def _log_report(run: Run, findings: Findings, plan: Plan, figures: Path) -> None:
+    """The page, tables and figures, with each subject's number in place of its name."""
+    numbers = {name: str(number) for number, name in enumerate(findings.results.subjects, start=1)}
+    tables = {
+        name: table.assign(subject=table["subject"].map(numbers))
+        for name, table in vars(findings.results).items()
+        if isinstance(table, pd.DataFrame)
+    }
+    findings = replace(findings, results=replace(findings.results, **tables))
+    plan = replace(plan, left_out=[f"{len(plan.left_out)} more"] if plan.left_out else [])
+    with TemporaryDirectory() as folder:
+        write_sheets(findings, Path(folder))
+        write_page(findings, plan, figures, Path(folder, "report.html"))
+        for file in figures.glob("*.png"):
+            shutil.copy(file, folder)
+        run.log_folder(Path(folder))
 
 
 def _metrics(findings: Findings, method: str) -> dict[str, float]:

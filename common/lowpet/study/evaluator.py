@@ -12,7 +12,7 @@ from lowpet.bundles import open_bundle
 from lowpet.metrics import score
 from lowpet.study.sheet import write_sheet
 from lowpet.study.subject import Subject
-from lowpet.tracking.handler import ScoreEvents
+from lowpet.tracking.handler import ScoreEvents, logbook
 from lowpet_data.cohort import Pair, check_images, read_cohort
 from lowpet_data.formats import read_volume
 from lowpet_data.outputs import require_new, staged
@@ -42,11 +42,6 @@ class CohortEvaluator(Evaluator):
             log.warning("%d of these subjects trained this bundle: see trained_on", len(self.seen))
         self.denoiser = self.bundle.denoiser({"device": device})
         self.rows: list[dict[str, Any]] = []
-        self.parameters = {
-            "cohort_subjects": len(table.subjects),
-            "subjects_trained_on": len(self.seen),
-            "images": len(table.pairs()),
-        }
         super().__init__(
             device,
             table.pairs(),
@@ -55,6 +50,12 @@ class CohortEvaluator(Evaluator):
             event_names=[ScoreEvents],
             decollate=False,
         )
+        logbook(self).name = self.bundle.name
+        logbook(self).parameters = {
+            "cohort_subjects": len(table.subjects),
+            "subjects_trained_on": len(self.seen),
+            "images": len(table.pairs()),
+        }
 
     def _score(self, _: Any, pair: Pair) -> None:
         low = pair.low

@@ -9,13 +9,13 @@ from lowpet_data.cohort import Cohort, write_cohort
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """Trains `bundle`'s recipe from scratch, into `folder`."""
+    """Trains `bundle`'s recipe from scratch, into `folder`. With a `run_name`, it is tracked."""
 
     bundle: Bundle
     training: Cohort
     minutes: float
     seed: int
-    tracking: bool
+    run_name: str | None
     folder: Path
 
     def run(self) -> None:
@@ -35,6 +35,5 @@ class TrainingJob:
         from lowpet.training.recipe import run_recipe
 
         settings = {"minutes": minutes, "seed": self.seed}
-        run_recipe(
-            bundle, table, out, settings, start=start, tracking=self.tracking, overwrite=True
-        )
+        name = self.run_name and self.run_name + ("" if out == self.folder else f" ({out.name})")
+        run_recipe(bundle, table, out, settings, start=start, run_name=name, overwrite=True)

@@ -61,7 +61,8 @@ class Runner:
         plan, bundle = self.plan, self.plan.methods[name]
         training = plan.cohort.subset(fold.training)
         folder = self.work.place(training.scans, bundle.digest(), name, plan.minutes, plan.seed)
-        return TrainingJob(bundle, training, plan.minutes, plan.seed, tracking, folder / "bundle")
+        run_name = f"{name}, fold {fold.number}" if tracking else None
+        return TrainingJob(bundle, training, plan.minutes, plan.seed, run_name, folder / "bundle")
 
     def _scoring_job(self, subject: str, methods: Mapping[str, Bundle]) -> ScoringJob:
         cohort, own = self.plan.cohort, self.plan.cohort.subset([subject])

@@ -2,8 +2,9 @@
 
 import logging
 import os
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -40,16 +41,41 @@ def open_store() -> tuple[Any, str]:
         database.parent.mkdir(parents=True, exist_ok=True)
     with store_faults(), FileLock(f"{database}.lock") if database else nullcontext():
         if database and not database.exists():
-            # MLflow makes its tables one by one, and can never open a store that has only some.
-            with staged(database, overwrite=False) as draft:
-                MlflowClient(_sqlite_uri(draft)).get_experiment_by_name(EXPERIMENT)
+            _create(database)
         client = MlflowClient(uri)
         if experiment := client.get_experiment_by_name(EXPERIMENT):
             if experiment.lifecycle_stage == "deleted":
                 client.restore_experiment(experiment.experiment_id)
+            if database:
+                _follow_move(database, experiment.artifact_location)
             return client, experiment.experiment_id
         artifacts = (database.parent / "artifacts").as_uri() if database else None
         return client, client.create_experiment(EXPERIMENT, artifacts)
+
+
+def _create(database: Path) -> None:
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    # MLflow makes its tables one by one, and can never open a store that has only some.
+    with staged(database, overwrite=False) as draft:
+        store = SqlAlchemyStore(_sqlite_uri(draft), (database.parent / "artifacts").as_uri())
+        store.engine.dispose()  # Windows cannot rename an open file
+
+
+def _follow_move(database: Path, stored: str) -> None:
+    """MLflow stores where each run's files are as an absolute address, and cannot change it."""
+    from mlflow.utils.file_utils import local_file_uri_to_path
+
+    folder = database.parent / "artifacts"
+    is_ours = stored.startswith("file:") and stored.endswith("/artifacts")
+    if stored == folder.as_uri() or not is_ours:
+        return
+    if folder.is_dir() or not Path(local_file_uri_to_path(stored)).is_dir():
+        addresses = {"old": stored, "new": folder.as_uri()}
+        with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+            for table, column in [("experiments", "artifact_location"), ("runs", "artifact_uri")]:
+                change = f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1)"
+                connection.execute(f"{change} WHERE instr({column}, :old) = 1", addresses)
 
 
 @contextmanager
@@ -62,7 +88,7 @@ def store_faults() -> Iterator[None]:
     logging.getLogger("mlflow.store.db.utils").addFilter(_is_not_also_raised)
     try:
         yield
-    except (MlflowException, SQLAlchemyError) as error:
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
         # A server's address may hold a password, so it is not repeated.
         place = store_file(store_uri()) or "in MLFLOW_TRACKING_URI"
         cause = getattr(error.__cause__, "orig", error.__cause__) or error

@@ -1,18 +1,17 @@
-"""The Wasserstein GAN's iteration (Amirrashedi et al. 2021), as a step of the common trainer."""
-
-from typing import Any
+"""The Wasserstein GAN of Amirrashedi et al. 2021, as a handler of MONAI's supervised trainer."""
 
 import torch
+from monai.engines import IterationEvents, SupervisedTrainer
 from torch import Tensor, nn
 
-from lowpet.training.patches import Batch
+from lowpet.training.losses import middle
 
 
-class AdversarialStep:
-    """`critic_steps` updates of the critic, then one of the generator, all on one batch.
+class Adversary:
+    """Updates the critic `critic_steps` times on each batch, and then adds its score to the loss.
 
     The critic lowers D(denoised) - D(full dose) + `penalty_weight` x `gradient_penalty`. The
-    generator lowers -D(denoised) + `mae_weight` x the trainer's own loss.
+    network lowers -D(denoised) + `mae_weight` x the trainer's own loss.
     """
 
     def __init__(
@@ -28,17 +27,19 @@ class AdversarialStep:
         self.critic_steps = critic_steps
         self.penalty_weight = penalty_weight
         self.mae_weight = mae_weight
-        self.parts = {"critic": critic, "critic_optimizer": critic_optimizer}
 
-    def __call__(self, trainer: Any, batch: Batch) -> Tensor:
-        denoised, batch = trainer.predict(batch)
+    def attach(self, engine: SupervisedTrainer) -> None:
+        self.critic.to(engine.state.device)
+        engine.add_event_handler(IterationEvents.LOSS_COMPLETED, self._judge)
+
+    def _judge(self, engine: SupervisedTrainer) -> None:
+        output = engine.state.output
+        denoised = output["pred"][:, :1]
+        self.critic.requires_grad_(True)
         for _ in range(self.critic_steps):
-            self._train_critic(denoised.detach(), batch["label"])
-        loss = self.mae_weight * trainer.loss(denoised, batch) - self.critic(denoised).mean()
-        trainer.optimizer.zero_grad()
-        loss.backward(inputs=list(trainer.network.parameters()))
-        trainer.optimizer.step()
-        return loss
+            self._train_critic(denoised.detach(), middle(output["label"], denoised))
+        self.critic.requires_grad_(False)
+        output["loss"] = self.mae_weight * output["loss"] - self.critic(denoised).mean()
 
     def _train_critic(self, denoised: Tensor, full: Tensor) -> None:
         distance = self.critic(full).mean() - self.critic(denoised).mean()

@@ -1,17 +1,18 @@
 """The loss that makes `anydose` quantitative and its uncertainty calibrated."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lowpet.networks.smoothing import local_mean
 from lowpet.training.dataset import MAX_LESIONS
+from lowpet.training.losses import BatchLoss
 
 _VOXELS = (1, 2, 3, 4)
 _SMALLEST_LESION_VOXELS = 8
 _SPARE_SLOTS = 1024
 
 
-class AnyDoseLoss(nn.Module):
+class AnyDoseLoss(BatchLoss):
     """Three terms, each relative to the patch's own noise so that every dose counts alike.
 
     - The logarithm of the squared error, weighted so that hot organs do not rule it.

@@ -1,50 +1,64 @@
-"""How far a training has come, and when it should next validate."""
+"""How far a training has come."""
 
 import time
 
-import torch
+from ignite.engine import Events
+from monai.engines import Trainer
+from tqdm import tqdm
 
-from lowpet.training import processes
-
-_VALIDATIONS = 12
-_MAX_SECONDS_BETWEEN_VALIDATIONS = 60
-_MAX_SHARE_VALIDATING = 0.1
+from lowpet.tracking.handler import logbook
+from lowpet.training.processes import averaged_number
+from lowpet_data.errors import InputError
 
 
 class Budget:
-    """`steps` or `minutes`, whichever ends first. All processes read the same clock."""
+    """Ends a training after `minutes`, if its epochs last longer, and shows how far it has come.
 
-    def __init__(self, steps: int, minutes: float | None, device: torch.device) -> None:
-        self._steps, self._minutes, self._device = steps, minutes, device
+    `progress` runs from 0 to 1, by steps or by the clock. All processes read the same clock.
+    """
 
-    def start(self, step: int, seconds: float) -> None:
-        """With what an earlier run had spent."""
-        self._began = time.monotonic() - seconds
-        self.measure(step)
-        self._validated, self._not_before = (self.progress, self.seconds), 0.0
+    def __init__(self, minutes: float | None = None) -> None:
+        self.minutes = minutes
+        self.seconds = self.progress = self._read_at = 0.0
 
-    def measure(self, step: int) -> None:
-        """Update `seconds`, and `progress` from 0 to 1."""
-        self.seconds = processes.averaged_number(time.monotonic() - self._began, self._device)
-        of_time = self.seconds / (60 * self._minutes) if self._minutes else 0.0
-        self.progress = min(1.0, max(step / self._steps, of_time))
+    def attach(self, engine: Trainer) -> None:
+        if min(engine.state.max_epochs, engine.state.epoch_length) < 1:
+            raise InputError("epochs and steps_per_epoch must each be 1 or more")
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
+        engine.add_event_handler(Events.COMPLETED, self._finish)
 
-    @property
-    def is_spent(self) -> bool:
-        return self.progress == 1
+    def state_dict(self) -> dict[str, float]:
+        return {"seconds": self.seconds, "progress": self.progress}
 
-    @property
-    def validation_is_due(self) -> bool:
-        progress, seconds = self._validated
-        long_ago = (
-            self.progress - progress >= 1 / _VALIDATIONS
-            or self.seconds - seconds >= _MAX_SECONDS_BETWEEN_VALIDATIONS
+    def load_state_dict(self, state: dict[str, float]) -> None:
+        self.seconds, self.progress = state["seconds"], state["progress"]
+
+    def read_clock(self, engine: Trainer) -> float:
+        """Bring `seconds` up to date, and return it."""
+        before, self._read_at = self._read_at, time.monotonic()
+        self.seconds += averaged_number(self._read_at - before, engine.state.device)
+        return self.seconds
+
+    def _start(self, engine: Trainer) -> None:
+        self._read_at = time.monotonic()
+        layout, hidden = "{l_bar}{bar}| {elapsed}{postfix}", bool(engine.state.rank) or None
+        self._bar = tqdm(desc="Training", total=1.0, bar_format=layout, disable=hidden)
+
+    def _advance(self, engine: Trainer) -> None:
+        state, seconds = engine.state, self.read_clock(engine)
+        of_steps = state.iteration / (state.max_epochs * state.epoch_length)
+        of_time = seconds / (60 * self.minutes) if self.minutes else 0.0
+        self.progress = min(1.0, max(of_steps, of_time))
+        loss = (
+            {"loss": f"{state.metrics['train_loss']:.4g}"} if "train_loss" in state.metrics else {}
         )
-        return self.is_spent or (long_ago and self.seconds >= self._not_before)
+        self._bar.set_postfix(step=state.iteration, **loss, refresh=False)
+        self._bar.update(self.progress - self._bar.n)
+        if of_steps < 1 <= of_time:
+            engine.terminate()
 
-    def count_validation(self, step: int) -> None:
-        """Call it after one. A budget that it has spent still gets a step and a last validation."""
-        before, progress = self.seconds, self.progress
-        self.measure(step)
-        self._validated, self.progress = (self.progress, self.seconds), progress
-        self._not_before = before + (self.seconds - before) / _MAX_SHARE_VALIDATING
+    def _finish(self, engine: Trainer) -> None:
+        self._bar.close()
+        spent = {"steps": engine.state.iteration, "minutes": self.seconds / 60}
+        logbook(engine).record |= {**spent, "device": engine.state.device.type}

@@ -1,40 +1,34 @@
-"""One iteration of supervised training."""
+"""The forward pass on patches, and a limit on the backward one."""
 
-from collections.abc import Sequence
 from typing import Any
 
+import torch
+from monai.engines import IterationEvents, SupervisedTrainer
 from monai.inferers import Inferer
 from torch import Tensor, nn
 
-from lowpet.training.patches import Batch
+from lowpet.networks import VolumeNetwork
 
 
 class PatchInferer(Inferer):
-    """Runs a `VolumeNetwork` on patches of volumes that are already scaled."""
+    """Runs a network on patches that are divided by the tissue level. A GPU uses bfloat16."""
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        return network.restore(inputs)
+        # A `VolumeNetwork`'s own forward pass would scale each patch again, by its own level.
+        restore = network.restore if isinstance(network, VolumeNetwork) else network
+        with torch.autocast("cuda", torch.bfloat16, enabled=inputs.is_cuda):
+            return restore(inputs, *args, **kwargs).float()
 
 
-class SupervisedStep:
-    """Predict, compare and descend, with the gradient's norm held to `max_gradient_norm`."""
+class GradientClipper:
+    """Holds the norm of the network's gradient to `max_norm`, unless that is None."""
 
-    def __init__(self, max_gradient_norm: float | None = None) -> None:
-        self.max_gradient_norm = max_gradient_norm
+    def __init__(self, max_norm: float | None) -> None:
+        self.max_norm = max_norm
 
-    def __call__(self, trainer: Any, batch: Batch) -> Tensor:
-        loss = trainer.loss(*trainer.predict(batch))
-        trainer.optimizer.zero_grad()
-        loss.backward()
-        if self.max_gradient_norm:
-            nn.utils.clip_grad_norm_(trainer.network.parameters(), self.max_gradient_norm)
-        trainer.optimizer.step()
-        return loss
+    def attach(self, engine: SupervisedTrainer) -> None:
+        engine.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._clip)
 
-
-def centre_cropped(batch: Batch, size: Sequence[int]) -> Batch:
-    """The middle of each patch: a network may predict only where it has all its context."""
-    sides = zip(batch["label"].shape[2:], size, strict=True)
-    x, y, z = [slice((whole - side) // 2, (whole - side) // 2 + side) for whole, side in sides]
-    shape = batch["label"].shape[2:]
-    return {k: v[..., x, y, z] if v.shape[2:] == shape else v for k, v in batch.items()}
+    def _clip(self, engine: SupervisedTrainer) -> None:
+        if self.max_norm:
+            nn.utils.clip_grad_norm_(engine.network.parameters(), self.max_norm)

@@ -11,9 +11,8 @@ from ignite.engine import Events
 from monai.engines import Trainer
 from tqdm import tqdm
 
-from lowpet.bundles.writing import BundleWriter
 from lowpet.metrics import nrmse
-from lowpet.tracking.handler import ScoreEvents
+from lowpet.tracking.handler import ScoreEvents, logbook
 from lowpet.training.dataset import TrainingSet
 
 Settings = dict[str, float]
@@ -32,7 +31,6 @@ class FilterTuner(Trainer):
         inferer: Any,
         ranges: Mapping[str, Sequence[float]],
         dataset: TrainingSet,
-        writer: BundleWriter,
         max_epochs: int = 30,
         minutes: float | None = None,
         images: int = 8,
@@ -48,8 +46,7 @@ class FilterTuner(Trainer):
             event_names=[ScoreEvents],
             decollate=False,
         )
-        self.logger.disabled = True  # it would print each error a second time
-        self.writer, self.minutes, self.dataset = writer, minutes, dataset
+        self.minutes = minutes
         self._filter: Callable[..., Any] = type(inferer.transform)
         self._settings = {k: v for k, v in vars(inferer.transform).items() if k[0] != "_"}
         # Spread over the doses, since the best setting depends on the noise.
@@ -59,17 +56,11 @@ class FilterTuner(Trainer):
         self._search = _compass_search({name: self._settings[name] for name in ranges}, ranges)
         self._candidate = next(self._search)
         self._best: tuple[float, Settings] = (math.inf, self._candidate)
-        self.parameters = {
-            **{f"range.{name}": list(bounds) for name, bounds in ranges.items()},
-            "cohort_subjects": len(dataset.fingerprints),
-            "training_images": len(picks),
-            "target": dataset.target,
-        }
-        self.record: dict[str, Any] = {}
+        logbook(self).parameters |= {f"range.{name}": list(ends) for name, ends in ranges.items()}
         self.add_event_handler(Events.STARTED, self._start)
 
     def _start(self) -> None:
-        self._bar = tqdm(desc=f"Tuning {self.writer.source.method}", unit=" trials", disable=None)
+        self._bar = tqdm(desc="Tuning", unit=" trials", disable=None)
         self._deadline = time.monotonic() + 60 * (self.minutes or math.inf)
 
     def _try_next(self, *_: Any) -> None:
@@ -82,7 +73,9 @@ class FilterTuner(Trainer):
         ]
         error = float(np.mean(errors))
         self._best = min(self._best, (error, self._candidate), key=lambda trial: trial[0])
-        self.state.metrics = {"train_nrmse": error, "best_nrmse": self._best[0], **self._candidate}
+        trial = {f"trial_{name}": value for name, value in self._candidate.items()}
+        self.state.metrics = {"train_nrmse": error, "best_nrmse": self._best[0]}
+        self.state.metrics |= trial | self._best[1]
         self.fire_event(ScoreEvents.SCORED)
         self._bar.update()
         try:
@@ -96,11 +89,10 @@ class FilterTuner(Trainer):
     def _finish(self) -> None:
         self._bar.close()
         error, settings = self._best
-        described = {k: v for k, v in self.parameters.items() if not k.startswith("range.")}
-        self.record = {**described, "trials": self.state.epoch, "nrmse": error, **settings}
-        if self.state.rank == 0:
-            record = {**self.record, "subjects": sorted(self.dataset.fingerprints)}
-            self.writer.write({"filter": settings}, record)
+        book = logbook(self)
+        book.record |= {"training_images": len(self._volumes), "trials": self.state.epoch}
+        book.record |= {"nrmse": error, **settings}
+        book.chosen = {f"filter#{name}": value for name, value in settings.items()}
         self.terminate()
 
 

@@ -79,7 +79,7 @@ def test_real_tumours_keep_their_mean(anydose, public_data):
 def test_it_fine_tunes_without_noise_free_images(tmp_path):
     cohort = blob_cohort(tmp_path / "cohort", 2, noise_free=False)
     short = {"epochs": 1, "steps_per_epoch": 2, "patch_size": [16] * 3, "batch_size": 2}
-    short["train#trainer#validation_batches"] = 1
+    short["validator#batches"] = 1
     lowpet.train("anydose", cohort, tmp_path / "own", init="anydose", overlay=short, tracking=False)
     noisy, truth = noisy_blobs(seed=9)
     denoised = open_bundle(tmp_path / "own").denoiser()(noisy).data

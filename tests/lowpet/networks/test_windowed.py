@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
-from lowpet.networks.charbonnier import CharbonnierLoss
+from lowpet.losses import CharbonnierLoss
 from lowpet.networks.mprnet import MPRNet
 from lowpet.networks.noise_level import noise_level, otsu_mean
 from lowpet.networks.orsnet import ORSNet

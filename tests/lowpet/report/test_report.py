@@ -5,12 +5,14 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import lowpet
+from lowpet.bundles import open_bundle
 from lowpet.report import views
 from lowpet.study.previews import Previewer
 from lowpet_data.volume import Volume
@@ -76,8 +78,21 @@ def test_mlflow_has_a_child_per_method_with_the_same_metrics_and_no_subject(stud
     assert len({frozenset(run.data.metrics) for run in children}) == 1
     for run in children:
         assert [file.path for file in store.list_artifacts(run.info.run_id)] == ["images_20pct.png"]
-    files = {file.path for file in store.list_artifacts(parent.info.run_id)}
-    assert {name for name in files if ".png" not in name} == {"summary.csv", "statistics.csv"}
+    assert parent.info.run_name == "compare out"
+    logged = Path(store.download_artifacts(parent.info.run_id, ""))
+    assert set(pd.read_csv(logged / "metrics.csv")["subject"]) == {1, 2, 3}
+    assert "The best method is" in (logged / "report.html").read_text(encoding="utf-8")
+    for file in [*logged.glob("*.csv"), logged / "report.html"]:
+        assert "=1+1" not in file.read_text(encoding="utf-8")
+
+
+def test_the_folds_trainings_sit_under_their_study(tiny_cohort, tmp_path, store):
+    study = lowpet.compare(tiny_cohort, tmp_path / "out", methods=["gaussian"], folds=2)
+    experiment = store.get_run(study["mlflow_run"]).info.experiment_id
+    search = f"tags.mlflow.parentRunId = '{study['mlflow_run']}' and tags.kind = 'train'"
+    runs = {run.info.run_name: run.info.run_id for run in store.search_runs([experiment], search)}
+    folds = {n: open_bundle(tmp_path / f"out/folds/fold_{n}/gaussian").training for n in (1, 2)}
+    assert runs == {f"train gaussian, fold {n}": each["mlflow_run"] for n, each in folds.items()}
 
 
 def test_views_are_upright_and_true_to_aspect_however_the_axes_are_stored():

@@ -1,11 +1,10 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
+from monai.engines import SupervisedTrainer
 from torch import nn
 
 from lowpet.networks.critic import Critic
-from lowpet.training.adversarial import AdversarialStep, gradient_penalty
+from lowpet.training.adversarial import Adversary, gradient_penalty
 from lowpet_data.errors import InputError
 
 
@@ -21,16 +20,12 @@ def test_the_critic_alone_pulls_the_generator_towards_the_full_dose():
     generator, critic = nn.Conv3d(1, 1, 1), Critic(8, widths=(4, 8), dense=8)
     nn.init.zeros_(generator.bias)
     batch = {"image": torch.zeros(4, 1, 8, 8, 1), "label": torch.ones(4, 1, 8, 8, 1)}
-    trainer = SimpleNamespace(
-        network=generator,
-        optimizer=torch.optim.Adam(generator.parameters(), 1e-2),
-        predict=lambda batch: (generator(batch["image"]), batch),
-        loss=lambda prediction, batch: (prediction - batch["label"]).abs().mean(),
-    )
     critic_optimizer = torch.optim.Adam(critic.parameters(), 1e-2)
-    step = AdversarialStep(critic, critic_optimizer, penalty_weight=0.1, mae_weight=0)
-    for _ in range(30):
-        step(trainer, batch)
+    adversary = Adversary(critic, critic_optimizer, penalty_weight=0.1, mae_weight=0)
+    optimizer = torch.optim.Adam(generator.parameters(), 1e-2)
+    SupervisedTrainer(
+        "cpu", 30, [batch], generator, optimizer, nn.L1Loss(), train_handlers=[adversary]
+    ).run()
     assert critic(batch["label"]).mean() > critic(batch["image"]).mean()
     assert generator.bias.item() > 0.15
     assert critic_optimizer.state[critic.layers[0].weight]["step"] == 4 * 30

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from ignite.engine import Events
+from monai.engines import Trainer
 
 from lowpet.training.budget import Budget
 from lowpet.training.centres import BodyCentres
@@ -61,8 +63,12 @@ def test_the_schedule_fits_whichever_budget_ends_first():
         (900, 3e3, 100, 0.9),
         (10, 1e6, None, 0.01),
     ):
-        budget = Budget(1000, minutes, torch.device("cpu"))
-        budget.start(step, seconds)
+        budget = Budget(minutes)
+        budget.seconds = seconds
+        trainer = Trainer("cpu", 1, range(1000), handlers=[budget])
+        trainer.state.iteration = step
+        trainer.fire_event(Events.STARTED)
+        trainer.fire_event(Events.ITERATION_COMPLETED)
         assert budget.progress == pytest.approx(progress, rel=0.01)
     schedule = CosineSchedule(warmup=0, final=0.1)
     assert [schedule(at) for at in (0, 0.5, 1)] == pytest.approx([1, 0.55, 0.1])

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -6,18 +7,31 @@ import sys
 import numpy as np
 import pytest
 import torch
+from ignite.engine import Events
 from scipy import ndimage, optimize
 
 import lowpet
 from lowpet.bundles import open_bundle, shipped_path
 from lowpet.metrics import nrmse
-from lowpet.training.checkpoint import Checkpoint
 from lowpet_data.cohort import read_cohort
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from support.cohorts import blob_cohort, noisy_blobs
 
 SMALL = {"network_def#widths": [8, 8], "patch_size": [16, 16, 3], "epochs": 1, "device": "cpu"}
+SPY = """
+import torch
+from ignite.engine import Events
+
+class Spy:
+    def attach(self, engine):
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self.save)
+
+    def save(self, engine):
+        weights = [each.detach() for each in engine.network.parameters()]
+        seen = {"weights": weights, "image": engine.state.batch[0]["image"]}
+        torch.save(seen, f"{engine.state.rank}.pt")
+"""
 
 
 def train(cohort, out, steps=4, *, tracking=False, init=None, **settings):
@@ -61,22 +75,25 @@ def test_fine_tuning_never_ends_worse_and_remembers_earlier_subjects(trained, tm
     assert len(open_bundle(tmp_path / "tuned").training["subjects"]) == 6
 
 
-def test_an_interrupted_training_resumes(tiny_cohort, tmp_path, monkeypatch, caplog):
-    save = Checkpoint.save
+def test_fine_tuning_improves_on_the_weights_that_it_starts_from(tiny_cohort, tmp_path):
+    start = train(tiny_cohort, tmp_path / "start", 10, learning_rate=0.01)
+    train(tiny_cohort, tmp_path / "tuned", 40, init=tmp_path / "start", learning_rate=0.01)
+    still = train(tiny_cohort, tmp_path / "still", 1, init=tmp_path / "start", learning_rate=0)
+    assert still["val_loss"] == pytest.approx(start["val_loss"], rel=0.01)
+    scan, truth = noisy_blobs(seed=99)
+    before, after = (open_bundle(tmp_path / name).denoiser()(scan) for name in ("start", "tuned"))
+    assert nrmse(after.data, truth) < 0.95 * nrmse(before.data, truth)
 
-    def save_and_stop(checkpoint, standing):
-        save(checkpoint, standing)
-        raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "save", save_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            train(tiny_cohort, tmp_path / "out", 24)
-    assert not (tmp_path / "out").exists()
-    with caplog.at_level("INFO", "lowpet"):
-        assert train(tiny_cohort, tmp_path / "out", 24)["steps"] == 24
-    assert "Resuming from step" in caplog.text
-    assert [entry.name for entry in tmp_path.iterdir()] == ["out"]
+def test_batch_norms_keep_their_statistics_once_frozen(tiny_cohort, tmp_path):
+    places = {"dataset_dir": tiny_cohort, "output_dir": tmp_path / "out"}
+    settings = SMALL | places | {"steps_per_epoch": 8, "scheduler#freeze_norms_after": 0.5}
+    trainer = open_bundle("runet_25d").build("train", "train#trainer", settings)
+    norm = next(m for m in trainer.network.modules() if isinstance(m, torch.nn.BatchNorm2d))
+    seen = []
+    trainer.on(Events.ITERATION_COMPLETED)(lambda: seen.append(int(norm.num_batches_tracked)))
+    trainer.run()
+    assert seen == [1, 2, 3, 4, 4, 4, 4, 4]
 
 
 def test_a_time_budget_ends_training(tiny_cohort, tmp_path):
@@ -84,12 +101,14 @@ def test_a_time_budget_ends_training(tiny_cohort, tmp_path):
 
 
 def test_each_training_is_its_own_run_and_a_diverging_one_fails(tiny_cohort, tmp_path, store):
-    before = len(runs_named(store, "train runet_25d"))
     train(tiny_cohort, tmp_path / "good", tracking=True)
     with pytest.raises(InputError, match="lower learning_rate"):
         train(tiny_cohort, tmp_path / "bad", 40, tracking=True, learning_rate=1e30)
-    failed, finished, *earlier = runs_named(store, "train runet_25d")
-    assert len(earlier) == before
+    (failed,), (finished,) = runs_named(store, "train bad"), runs_named(store, "train good")
+    assert finished.data.params["method"] == "runet_25d"
+    assert open_bundle(tmp_path / "good").training["mlflow_run"] == finished.info.run_id
+    held = store.download_artifacts(finished.info.run_id, "bundle")
+    assert open_bundle(held).digest() == open_bundle(tmp_path / "good").digest()
     assert (failed.info.status, finished.info.status) == ("FAILED", "FINISHED")
     assert finished.data.params["network.widths"] == "[8, 8]"
     assert store.get_metric_history(finished.info.run_id, "val_nrmse")[-1].step == 4
@@ -108,7 +127,7 @@ def test_mistakes_are_named(trained, tiny_cohort, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_tuning_finds_the_sigma_that_scipy_does(tiny_cohort, tmp_path):
+def test_tuning_finds_the_sigma_that_scipy_does(tiny_cohort, tmp_path, store):
     scans = [pair.low for pair in read_cohort(tiny_cohort).pairs()]
     sets = [[read_volume(f).data for f in (s.image, s.noise_free, s.mask)] for s in scans]
 
@@ -116,9 +135,11 @@ def test_tuning_finds_the_sigma_that_scipy_does(tiny_cohort, tmp_path):
         return np.mean([nrmse(ndimage.gaussian_filter(x, sigma), y, m > 0) for x, y, m in sets])
 
     best = optimize.minimize_scalar(error, bounds=(0.2, 3)).x
-    lowpet.train("gaussian", tiny_cohort, tmp_path / "tuned", tracking=False)
+    lowpet.train("gaussian", tiny_cohort, tmp_path / "tuned")
     tuned = open_bundle(tmp_path / "tuned").config("inference")["filter"]
     assert tuned["sigma_voxels"] == pytest.approx(best, rel=0.04)
+    shown = store.get_run(open_bundle(tmp_path / "tuned").training["mlflow_run"]).data.metrics
+    assert shown["sigma_voxels"] == tuned["sigma_voxels"] != shown["trial_sigma_voxels"]
 
 
 @pytest.mark.filterwarnings("ignore:parsing config_file")
@@ -136,31 +157,37 @@ def test_monai_trains_and_evaluates_with_tracking(tiny_cohort, tmp_path, store):
 
     shipped = open_bundle("runet_25d").folder
     run_config(shipped, "train", tmp_path / "new", **SMALL, steps_per_epoch=2)
+    assert open_bundle(tmp_path / "new").config("train")["train"]["handlers"] == []
+    assert runs_named(store, "train new")[0].data.params["network.widths"] == "[8, 8]"
     run_config(tmp_path / "new", "evaluate", tmp_path / "scores")
     with (tmp_path / "scores" / "metrics.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [row["trained_on"] for row in rows] == ["True"] * 3
-    logged = runs_named(store, "evaluate runet_25d")[0].data.metrics["nrmse"]
+    logged = runs_named(store, "evaluate new")[0].data.metrics["nrmse"]
     assert logged == pytest.approx(np.mean([float(row["nrmse"]) for row in rows]), rel=1e-5)
 
 
-def test_two_torchrun_processes_give_one_run_and_one_bundle(tiny_cohort, tmp_path, store):
-    overlay = tmp_path / "small.json"
-    overlay.write_text(
-        '{"network_def#widths": [8, 8], "epochs": 1, "steps_per_epoch": 6, "device": "cpu"}'
-    )
-    before = len(runs_named(store, "train runet_25d"))
+def test_two_torchrun_processes_share_gradients_one_run_and_one_bundle(
+    tiny_cohort, tmp_path, store
+):
+    (tmp_path / "spy.py").write_text(SPY)
+    overlay, spy = tmp_path / "small.json", {"train#handlers": [{"_target_": "spy.Spy"}]}
+    overlay.write_text(json.dumps(SMALL | spy | {"steps_per_epoch": 6}))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     loopback = ["--local-addr", "127.0.0.1", "--rdzv-backend", "c10d", "--rdzv-conf"]
     loopback += ["store_type=file", "--rdzv-endpoint", tmp_path / "rendezvous"]
-    command = ["-m", "lowpet", "train", "runet_25d", tiny_cohort, tmp_path / "out"]
+    command = ["-m", "lowpet", "train", "runet_25d", tiny_cohort, tmp_path / "shared"]
     done = subprocess.run(
         [*torchrun, *loopback, *command, "--overlay", overlay],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        cwd=tmp_path,
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert len(runs_named(store, "train runet_25d")) == before + 1
+    assert len(runs_named(store, "train shared")) == 1
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
+    assert not torch.equal(first["image"], second["image"])
+    torch.testing.assert_close(first["weights"], second["weights"])
     scan = noisy_blobs()[0]
-    assert not np.allclose(open_bundle(tmp_path / "out").denoiser()(scan).data, scan.data)
+    assert not np.allclose(open_bundle(tmp_path / "shared").denoiser()(scan).data, scan.data)
