@@ -9,7 +9,6 @@ import sys
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from unittest import mock
 
 import decimation
 import numpy as np
@@ -20,7 +19,7 @@ import lowpet
 from lowpet.bundles import open_bundle
 from lowpet_data.cohort import Scan, read_cohort, write_cohort
 from lowpet_data.formats import read_volume, write_volume
-from lowpet_data.listmode import Acquisition, write_petlink
+from lowpet_data.listmode import BedAcquisition, write_petlink
 from lowpet_data.outputs import staged
 from lowpet_data.volume import Volume
 
@@ -52,7 +51,7 @@ def dicom(folder: Path, times: int) -> None:
 
 def petlink(folder: Path, times: int) -> None:
     seconds = LIST_MODE_MB * times * 1000 // (4 * decimation.WORDS_PER_MS)
-    write_petlink(folder / "scan.l", islice(decimation.words(), seconds), Acquisition(seconds))
+    write_petlink(folder / "scan.l", islice(decimation.words(), seconds), BedAcquisition(seconds))
 
 
 def raw(folder: Path, times: int) -> None:
@@ -129,10 +128,10 @@ def bundle(folder: Path, times: int) -> None:
 def store(folder: Path, times: int) -> None:
     from lowpet.tracking import start_run
 
-    with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=f"sqlite:///{folder}/runs.db"):
-        for number in range(RUNS * times):
-            with start_run(f"study {number}", kind="study") as run:
-                run.log_metrics({"nrmse": 0.1})
+    os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/runs.db"
+    for number in range(RUNS * times):
+        with start_run(f"study {number}", kind="study") as run:
+            run.log_metrics({"nrmse": 0.1})
 
 
 MAKERS = [

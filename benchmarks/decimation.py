@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lowpet_data.listmode import PROMPT_BIT, TIME_TAG, Acquisition, write_petlink
+from lowpet_data.listmode import PROMPT_BIT, TIME_TAG, BedAcquisition, write_petlink
 
 SECONDS, WORDS_PER_MS = 625, 400
 WITH_NUMPY = """
@@ -51,7 +51,7 @@ def measured(command: list[str | Path]) -> tuple[float, float]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         data, out = Path(scratch, "scan.l"), Path(scratch, "out")
-        write_petlink(data, words(), Acquisition(SECONDS))
+        write_petlink(data, words(), BedAcquisition(SECONDS))
         decimate = [sys.executable, "-m", "lowpet", "decimate", data, out]
         commands = {
             "cp": (["cp", "--reflink=never", data, out], 5),

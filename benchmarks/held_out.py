@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage, optimize
 
 from lowpet.metrics import nrmse
-from lowpet.study.subject import Subject
+from lowpet.study.subject import ScoredSubject
 from lowpet_data.cohort import Scan, read_cohort
 from lowpet_data.formats import write_volume
 from lowpet_data.scanners import PRESETS
@@ -49,7 +49,7 @@ for _tracer, _share in {"blood_pool": 0.02, "renal": 0.1, "fdg": 0.5}.items():
 @dataclass(frozen=True)
 class Case:
     scan: Scan
-    subject: Subject
+    subject: ScoredSubject
     low: Volume
 
     @property
@@ -83,7 +83,7 @@ def cases(cohort: Path) -> Iterator[Case]:
     table = read_cohort(cohort)
     for name in table.subjects:
         pairs = table.subset([name]).pairs()
-        subject = Subject(pairs[0].full, "noise_free")
+        subject = ScoredSubject(pairs[0].full, "noise_free")
         yield from (Case(pair.low, subject, subject.read(pair.low.image)) for pair in pairs)
 
 

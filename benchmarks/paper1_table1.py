@@ -18,7 +18,7 @@ from lowpet_data.nema import Region, View, analyse
 from lowpet_data.phantoms import PHANTOMS, Design, Phantom
 from lowpet_data.projection import Grid
 from lowpet_data.reconstruction import Acquisition
-from lowpet_data.simulation import Subject, draw_doses
+from lowpet_data.simulation import SimulatedSubject, draw_doses
 from lowpet_data.simulation.protocol import usual_protocol
 from lowpet_data.simulation.truth import truth_volumes
 from lowpet_data.volume import Volume
@@ -86,7 +86,7 @@ def experiment(
     design: Design, regions_of: Callable[[Volume], Regions], **changes: float
 ) -> dict[str, dict[str, list[float]]]:
     """Every figure's values in each arm."""
-    subject = Subject(design, seed=0, number=1)
+    subject = SimulatedSubject(design, seed=0, number=1)
     rng = subject.rng("counts")
     protocol = replace(usual_protocol(design, rng), margin_mm=6, **changes)
     phantom, expected = subject.scan(protocol)

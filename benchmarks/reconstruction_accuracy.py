@@ -11,7 +11,7 @@ import numpy as np
 from lowpet_data.listmode import Shares
 from lowpet_data.phantoms import Phantom
 from lowpet_data.reconstruction import Settings, reconstruct_scans
-from lowpet_data.simulation import Plan, draw_doses
+from lowpet_data.simulation import SimulationPlan, draw_doses
 from lowpet_data.volume import Volume
 
 # The radius and half the length of the region that is measured.
@@ -44,7 +44,7 @@ def main() -> None:
         f"{'phantom':16}{'attenuation':14}{'full':>8}{'20%':>8}   noise-free voxels, about the mean"
     )
     for name in (*MIDDLES_MM, *BODIES):
-        [(subject, protocol)] = Plan(phantoms=[name], seed=11).scans(as_images=True)
+        [(subject, protocol)] = SimulationPlan(phantoms=[name], seed=11).scans(as_images=True)
         phantom, expected = subject.scan(protocol)
         drawn = draw_doses(expected.acquisition, [Shares(0.2, 1)], subject.rng("counts"))
         segmenting = replace(expected.corrections, mu_map=None)

@@ -78,4 +78,4 @@ def write_scan(path, prompts, delayeds=None, *, scanner=TINY, keys=None, **facts
         "scanner": scanner.name,
         "binning": binning,
     }
-    return listmode.write_petlink(path, words, listmode.Acquisition(**usual | facts), keys)
+    return listmode.write_petlink(path, words, listmode.BedAcquisition(**usual | facts), keys)

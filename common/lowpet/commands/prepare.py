@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from lowpet_data import reconstruction_defaults as defaults
 from lowpet_data.errors import InputError
 
 
@@ -15,14 +16,14 @@ def prepare(
     realizations: int | None = None,
     seed: int = 0,
     scanner: str | None = None,
-    algorithm: Literal["osem", "bsrem"] = "osem",
+    algorithm: defaults.Algorithm = defaults.ALGORITHM,
     iterations: int | None = None,
-    subsets: int = 8,
+    subsets: int = defaults.SUBSETS,
     voxel_mm: Sequence[float] = (),
     field_of_view_mm: float | None = None,
-    psf_fwhm_mm: float = 0.0,
-    filter_fwhm_mm: float = 0.0,
-    beta: float = 0.05,
+    psf_fwhm_mm: float = defaults.PSF_FWHM_MM,
+    filter_fwhm_mm: float = defaults.FILTER_FWHM_MM,
+    beta: float = defaults.BETA,
     attenuation: bool = True,
     scatter: bool = True,
     scheduler: str | None = None,

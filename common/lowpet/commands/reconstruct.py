@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
+from lowpet_data import reconstruction_defaults as defaults
 from lowpet_data.errors import InputError
 from lowpet_data.outputs import require_new
 
@@ -26,12 +27,12 @@ def reconstruct(
     attenuation: bool = True,
     scatter: bool = True,
     randoms: bool = True,
-    algorithm: Literal["osem", "bsrem"] = "osem",
+    algorithm: defaults.Algorithm = defaults.ALGORITHM,
     iterations: int | None = None,
-    subsets: int = 8,
-    beta: float = 0.05,
-    psf_fwhm_mm: float = 0.0,
-    filter_fwhm_mm: float = 0.0,
+    subsets: int = defaults.SUBSETS,
+    beta: float = defaults.BETA,
+    psf_fwhm_mm: float = defaults.PSF_FWHM_MM,
+    filter_fwhm_mm: float = defaults.FILTER_FWHM_MM,
     voxel_mm: Sequence[float] = (),
     field_of_view_mm: float | None = None,
     fraction: float | None = None,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from lowpet_data import reconstruction_defaults as defaults
 from lowpet_data.errors import InputError
 from lowpet_data.outputs import require_new_folder
 
@@ -22,7 +23,7 @@ def simulate(
     cohort: bool = False,
     fractions: Sequence[float] | None = None,
     realizations: int | None = None,
-    algorithm: Literal["osem", "bsrem"] | None = None,
+    algorithm: defaults.Algorithm | None = None,
     varied: bool = False,
     workers: int = 1,
     overwrite: bool = False,
@@ -73,12 +74,13 @@ def simulate(
         prompts = simulation.simulate_listmode(out, **options)
         rows = [{"subject": name, "prompts": count} for name, count in prompts.items()]
         return {"folder": out, "subjects": rows}
+    usual = {"algorithm": algorithm, "iterations": None, "subsets": defaults.SUBSETS}
     table = simulation.simulate_cohort(
         out,
         fractions=fractions,
         realizations=realizations,
         varied=varied,
-        settings={"algorithm": algorithm, "iterations": None, "subsets": 8} if algorithm else {},
+        settings=usual if algorithm else {},
         **options,
     )
     return {"cohort": table, "subjects": subjects}

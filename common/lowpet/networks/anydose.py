@@ -94,7 +94,7 @@ class _Convolution(nn.Conv3d):
             return torch.mkldnn_convolution(
                 features, self.weight, self.bias, self.padding, self.stride, self.dilation, 1
             )
-        return self._conv_forward(features, self.weight, self.bias)
+        return functional.conv3d(features, self.weight, self.bias, self.stride, self.padding)
 
 
 @torch.jit.unused

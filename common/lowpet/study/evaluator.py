@@ -11,7 +11,7 @@ from monai.engines import Evaluator
 from lowpet.bundles import open_bundle
 from lowpet.metrics import score
 from lowpet.study.sheet import write_sheet
-from lowpet.study.subject import Subject
+from lowpet.study.subject import ScoredSubject
 from lowpet.tracking.handler import ScoreEvents, logbook
 from lowpet_data.cohort import Pair, check_images, read_cohort
 from lowpet_data.formats import read_volume
@@ -60,7 +60,7 @@ class CohortEvaluator(Evaluator):
     def _score(self, _: Any, pair: Pair) -> None:
         low = pair.low
         anatomy = read_volume(low.anatomy) if low.anatomy and self.denoiser.uses_anatomy else None
-        subject = Subject(pair.full, "independent")
+        subject = ScoredSubject(pair.full, "independent")
         denoised = self.denoiser(subject.read(low.image), anatomy)
         scores = score(denoised.data, subject.full.data, subject.mask)
         self.rows.append(

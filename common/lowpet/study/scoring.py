@@ -13,7 +13,7 @@ from lowpet.bundles import Bundle
 from lowpet.study import noise_bins
 from lowpet.study.previews import Preview, Previewer
 from lowpet.study.results import FULL_DOSE, LOW_DOSE, NOISE_FREE, Truth
-from lowpet.study.subject import Subject
+from lowpet.study.subject import ScoredSubject
 from lowpet_data.cohort import Cohort, Pair
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
@@ -37,7 +37,7 @@ class ScoringJob:
 
     def run(self) -> None:
         pairs = self.cohort.pairs()
-        subject = Subject(pairs[0].full, self.truth)
+        subject = ScoredSubject(pairs[0].full, self.truth)
         denoisers = {name: bundle.denoiser() for name, bundle in self.methods.items()}
         previewer = (
             Previewer(subject.full, subject.mask, subject.labels) if self.with_previews else None
@@ -68,7 +68,7 @@ class ScoringJob:
 
     def _score(
         self,
-        subject: Subject,
+        subject: ScoredSubject,
         pair: Pair,
         denoisers: Mapping[str, Any],
         previewer: Previewer | None,

@@ -15,7 +15,7 @@ from lowpet_data.formats import read_volume
 from lowpet_data.volume import Volume, finite_or_zero
 
 
-class Subject:
+class ScoredSubject:
     """Every image is read onto the grid of the full dose. Voxels that it lacks are not scored.
 
     `ranking_mask` is for the scores that rank methods. If the cohort gives no mask, it leaves out a

@@ -44,7 +44,7 @@ def run_recipe(
     return logbook(trainer).record
 
 
-class Recipe:
+class TrainingRecipe:
     """The train.json that MONAI is building, with whatever was laid over the one in `source`.
 
     config: that train.json, to be kept in the new bundle.

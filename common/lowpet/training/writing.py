@@ -21,7 +21,7 @@ from lowpet.bundles.configs import overridden
 from lowpet.bundles.weights import save_weights
 from lowpet.tracking.handler import Logbook, logbook
 from lowpet.training.dataset import TrainingSet
-from lowpet.training.recipe import Recipe
+from lowpet.training.recipe import TrainingRecipe
 from lowpet_data.outputs import staged
 from lowpet_data.text.json_files import write_json
 
@@ -47,7 +47,7 @@ class BundleWriter:
         require_bundle_output(self.folder, [self.source.folder], overwrite=overwrite)
         self.dataset, self.network, self.overwrite = dataset, network, overwrite
         self.init = open_bundle(init) if init else None
-        self.recipe = Recipe(self.source)
+        self.recipe = TrainingRecipe(self.source)
         self._configs = {"train": self.recipe.config, "inference": self.recipe.inference}
         self._origin = {
             "cohort_subjects": len(dataset.fingerprints),

@@ -1,6 +1,6 @@
 """List mode in PETLINK, SAFIR and PETSIRD: streamed, described and decimated."""
 
-from lowpet_data.listmode.acquisition import Acquisition, Binning, CrystalPairs
+from lowpet_data.listmode.acquisition import BedAcquisition, Binning, CrystalPairs
 from lowpet_data.listmode.decimation import write_realizations
 from lowpet_data.listmode.opening import (
     ListMode,
@@ -24,7 +24,7 @@ __all__ = [
     "ADDRESS_MASK",
     "PROMPT_BIT",
     "TIME_TAG",
-    "Acquisition",
+    "BedAcquisition",
     "Binning",
     "CrystalPairs",
     "ListMode",

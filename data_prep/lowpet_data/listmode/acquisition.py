@@ -37,7 +37,7 @@ class Binning:
 
 
 @dataclass(frozen=True)
-class Acquisition:
+class BedAcquisition:
     """One bed position's scan.
 
     `fraction` is the share of the events that decimation has kept, so an image is divided by it.

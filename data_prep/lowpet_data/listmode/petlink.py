@@ -12,7 +12,7 @@ import numpy as np
 from lowpet_data.errors import InputError
 from lowpet_data.interfile.keys import Keys, is_interfile, write_keys
 from lowpet_data.listmode import petlink_header as header
-from lowpet_data.listmode.acquisition import Acquisition
+from lowpet_data.listmode.acquisition import BedAcquisition
 from lowpet_data.listmode.records import RecordLayout, RecordStream
 from lowpet_data.listmode.shares import BLOCK, Shares, Split
 
@@ -34,7 +34,7 @@ class PetlinkScan:
     format: ClassVar[str] = "PETLINK"
     keys: Keys
     stream: RecordStream
-    acquisition: Acquisition
+    acquisition: BedAcquisition
 
     @classmethod
     def open(cls, keys: Keys, data: Path) -> Self:
@@ -89,7 +89,7 @@ class PetlinkScan:
 def write_petlink(
     data: Path,
     chunks: Iterable[np.ndarray],
-    acquisition: Acquisition,
+    acquisition: BedAcquisition,
     extra_keys: Mapping[str, object] | None = None,
 ) -> Path:
     """Write the words and then their header, `data` plus `.hdr`, whose path is returned."""

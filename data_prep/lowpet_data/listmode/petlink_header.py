@@ -14,7 +14,7 @@ from lowpet_data.interfile.injection import (
     read_moment,
 )
 from lowpet_data.interfile.keys import Keys
-from lowpet_data.listmode.acquisition import LEAST_FRACTION, Acquisition, Binning
+from lowpet_data.listmode.acquisition import LEAST_FRACTION, BedAcquisition, Binning
 from lowpet_data.volume import Injection
 
 DATA_FILE = "name of data file"
@@ -43,14 +43,14 @@ def is_petlink(keys: Keys) -> bool:
     return in_name_space or WORD_BITS in keys or WORD_COUNT in keys
 
 
-def read_acquisition(keys: Keys, duration_s: float) -> Acquisition:
+def read_acquisition(keys: Keys, duration_s: float) -> BedAcquisition:
     fraction = keys.number(FRACTION, 1.0)
     if not LEAST_FRACTION <= fraction <= 1:
         raise InputError(f"{keys.path}: '{FRACTION}' should be from {LEAST_FRACTION} to 1")
     if duration_s > MAX_DURATION_S:
         raise InputError(f"{keys.path}: '{DURATION}' is past PETLINK's {MAX_DURATION_S:.0f} s")
     injection = read_injection(keys)
-    return Acquisition(
+    return BedAcquisition(
         duration_s=duration_s,
         fraction=fraction,
         injection=_scaled(injection, 1 / fraction),
@@ -62,7 +62,7 @@ def read_acquisition(keys: Keys, duration_s: float) -> Acquisition:
     )
 
 
-def new_header(acquisition: Acquisition, data_name: str, words: int) -> dict[str, object]:
+def new_header(acquisition: BedAcquisition, data_name: str, words: int) -> dict[str, object]:
     injection = acquisition.injection
     started = acquisition.started or datetime(2000, 1, 1, 12)
     values: dict[str, object] = {
@@ -93,7 +93,7 @@ def new_header(acquisition: Acquisition, data_name: str, words: int) -> dict[str
     return values
 
 
-def changed_keys(keys: Keys, acquisition: Acquisition) -> dict[str, object]:
+def changed_keys(keys: Keys, acquisition: BedAcquisition) -> dict[str, object]:
     """The values that decimation changes. The activity is scaled, so that any SUV stays right."""
     changes: dict[str, object] = {DURATION: acquisition.duration_s, FRACTION: acquisition.fraction}
     if activity_bq := acquisition.injection.activity_bq:

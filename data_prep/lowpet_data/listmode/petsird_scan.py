@@ -12,7 +12,7 @@ import numpy as np
 
 from lowpet_data.errors import InputError
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
-from lowpet_data.listmode.acquisition import Acquisition, CrystalPairs
+from lowpet_data.listmode.acquisition import BedAcquisition, CrystalPairs
 from lowpet_data.listmode.petsird_file import PetsirdFile, petsird_writers
 from lowpet_data.listmode.shares import Shares, Split, Windows
 from lowpet_data.volume import Injection
@@ -29,7 +29,7 @@ class PetsirdScan:
     file: PetsirdFile
     counts: dict[str, int]
     origin_ms: int
-    acquisition: Acquisition
+    acquisition: BedAcquisition
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -172,7 +172,7 @@ def _dealt(lists: list[tuple[str, list[int], list, Any]], shares: Shares) -> Ite
         yield realization
 
 
-def _acquisition(header: Any) -> Acquisition:
+def _acquisition(header: Any) -> BedAcquisition:
     note = _FRACTION_NOTE.search(header.scanner.detection_efficiencies.method_description)
     exam = header.exam
     started = exam and _moment(exam.start_of_acquisition)
@@ -190,7 +190,7 @@ def _acquisition(header: Any) -> Acquisition:
             tracer=tracer.radiopharmaceutical_code_sequence.code_meaning,
         )
     fraction = float(note[1]) if note else 1.0
-    return Acquisition(0.0, fraction, injection, started, scanner=header.scanner.model_name)
+    return BedAcquisition(0.0, fraction, injection, started, scanner=header.scanner.model_name)
 
 
 def _moment(stamp: Any) -> datetime | None:

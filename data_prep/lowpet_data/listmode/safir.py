@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lowpet_data.errors import InputError
-from lowpet_data.listmode.acquisition import LEAST_FRACTION, Acquisition, CrystalPairs
+from lowpet_data.listmode.acquisition import LEAST_FRACTION, BedAcquisition, CrystalPairs
 from lowpet_data.listmode.records import RecordLayout, RecordStream
 from lowpet_data.listmode.shares import Shares, Split
 
@@ -39,7 +39,7 @@ class SafirScan:
     signature: bytes
     stream: RecordStream
     origin_ms: int
-    acquisition: Acquisition
+    acquisition: BedAcquisition
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -52,7 +52,7 @@ class SafirScan:
         if first_ms is None or last_ms is None or last_ms < first_ms:
             raise InputError(f"{path} has no time records that run forwards, so no duration")
         origin_ms = first_ms if first_ms > _FIRST_TAG_WITHIN_MS else 0
-        acquisition = Acquisition((last_ms - origin_ms + 1) / 1000, fraction)
+        acquisition = BedAcquisition((last_ms - origin_ms + 1) / 1000, fraction)
         return cls(signature, stream, origin_ms, acquisition)
 
     @property

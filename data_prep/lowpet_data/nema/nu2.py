@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import distance
 
 from lowpet_data.errors import InputError
-from lowpet_data.nema.nu2_parts import SECTION_GRID_MM, SPHERE_DIAMETERS_MM, Placement
+from lowpet_data.nema.nu2_parts import SECTION_GRID_MM, SPHERE_DIAMETERS_MM, Nu2Placement
 from lowpet_data.nema.regions import Analysis, Region, lattice
 
 BACKGROUND_CIRCLES = 12
@@ -20,7 +20,7 @@ _IMPLAUSIBLE_PERCENT = 120
 log = logging.getLogger(__name__)
 
 
-def measure(placement: Placement, ratio: float) -> Analysis:
+def measure(placement: Nu2Placement, ratio: float) -> Analysis:
     """`ratio` is the hot spheres' true concentration over the background's."""
     view = placement.view
     backgrounds = [
@@ -59,7 +59,7 @@ def measure(placement: Placement, ratio: float) -> Analysis:
     return Analysis("NU 2", figures, view, regions, {"spheres": 0, "+20 mm": 20}, width_mm=320)
 
 
-def _background_centres(placement: Placement) -> np.ndarray:
+def _background_centres(placement: Nu2Placement) -> np.ndarray:
     """As far apart as they can be while 15 mm clear of the wall, the spheres and the insert."""
     reach_mm = _BACKGROUND_MM / 2 + _CLEARANCE_MM
     places = lattice(SECTION_GRID_MM, SECTION_GRID_MM, 0)[:, :, 0, :2]

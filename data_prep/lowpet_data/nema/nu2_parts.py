@@ -30,7 +30,7 @@ _MOST_SPHERE_SHIFT_MM = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class Nu2Placement:
     """`view` is centred on the spheres' circle. `extent_mm` is the filled length along the axis.
 
     `depth_mm` is each place's distance from the outer wall, on `SECTION_GRID_MM` in x and y.
@@ -44,13 +44,13 @@ class Placement:
     signal: float
 
 
-def locate(body: Body) -> Placement | None:
+def locate(body: Body) -> Nu2Placement | None:
     found = filter(None, map(_with_spheres, body.views(blur_mm=_BLUR_MM, margin_mm=15)))
     best = max(found, key=lambda placement: placement.signal, default=None)
     return best and replace(best, view=replace(best.view, data=body.data, affine=body.affine))
 
 
-def _with_spheres(rough: View) -> Placement | None:
+def _with_spheres(rough: View) -> Nu2Placement | None:
     steps = midpoints(92 * _STEP_MM, 92)
     block = rough.interpolated(lattice(steps, steps, steps))
     filled = filled_slices(block > 0.5)
@@ -87,7 +87,7 @@ def _with_spheres(rough: View) -> Placement | None:
     origin = spheres_mm.mean(axis=0)
     view = rough.moved(origin)
     extent_mm = heights_mm[0] - origin[2], heights_mm[-1] - origin[2]
-    return Placement(view, spheres_mm - origin, cold, extent_mm, _depth_mm(view), signal)
+    return Nu2Placement(view, spheres_mm - origin, cold, extent_mm, _depth_mm(view), signal)
 
 
 def _explained(responses: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ _MOST_SPILL_OVER = 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class Nu4Placement:
     """Where the rods and the chambers are in `view`, as [part, xyz]."""
 
     view: View
@@ -42,7 +42,7 @@ class Placement:
         ]
 
 
-def locate(body: Body) -> Placement | None:
+def locate(body: Body) -> Nu4Placement | None:
     found = [
         _with_parts(view)
         for rough in body.views(blur_mm=_BLUR_MM, margin_mm=25)
@@ -54,7 +54,7 @@ def locate(body: Body) -> Placement | None:
     return replace(best, view=replace(best.view, data=body.data, affine=body.affine))
 
 
-def measure(placement: Placement, mu_map: Volume | None) -> Analysis:
+def measure(placement: Nu4Placement, mu_map: Volume | None) -> Analysis:
     view = placement.view
     uniform = view.values(UNIFORM)
     mean, variation = uniform.mean(), uniform.std() / uniform.mean()
@@ -98,7 +98,7 @@ def measure(placement: Placement, mu_map: Volume | None) -> Analysis:
     return Analysis("NU 4", figures, view, regions, slices_mm, width_mm=40)
 
 
-def _named_chambers(placement: Placement, mu_map: Volume | None) -> list[Region]:
+def _named_chambers(placement: Nu4Placement, mu_map: Volume | None) -> list[Region]:
     """An emission image alone does not tell air from water."""
     view, names = placement.view, ["colder", "warmer"]
     if mu_map:
@@ -130,7 +130,7 @@ def _from_each_end(rough: View) -> list[View]:
     return views
 
 
-def _with_parts(view: View) -> Placement:
+def _with_parts(view: View) -> Nu4Placement:
     rods_mm, match = _rods(view)
     pairs = on_circle(_CHAMBER_CIRCLE_MM, np.radians(np.arange(180)[:, None] + [0, 180]))
     chamber = Region("", (0, 0, _CHAMBERS_Z_MM), 8, 7.5).points_mm()[::20, ::10].reshape(-1, 3)
@@ -138,7 +138,7 @@ def _with_parts(view: View) -> Placement:
     # The first harmonic places the dip more steadily than its flat bottom does.
     angle = round(np.degrees(np.angle(-levels @ np.exp(2j * np.radians(np.arange(180))))) / 2)
     has_chambers = levels[angle] < _MOST_SPILL_OVER
-    return Placement(view, rods_mm, pairs[angle], match if has_chambers else 0)
+    return Nu4Placement(view, rods_mm, pairs[angle], match if has_chambers else 0)
 
 
 def _rods(view: View) -> tuple[np.ndarray, float]:

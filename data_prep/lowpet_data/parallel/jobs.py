@@ -6,10 +6,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Generic, TypeVar
-from unittest import mock
 
 from lowpet_data.errors import InputError, import_extra
 
@@ -64,7 +64,7 @@ def _in_processes(jobs: list[_Job[Item, Result]], workers: int) -> Iterator[tupl
     )
     try:
         # Libraries read these as they load. Submitting is what starts the processes.
-        with mock.patch.dict(os.environ, dict.fromkeys(_THREAD_LIMITS, threads)):
+        with _environment(dict.fromkeys(_THREAD_LIMITS, threads)):
             pending = {pool.submit(job): job.item for job in jobs}
         for future in as_completed(pending):
             yield pending.pop(future), future.result()
@@ -75,6 +75,18 @@ def _in_processes(jobs: list[_Job[Item, Result]], workers: int) -> Iterator[tupl
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _end_with(lifeline: Connection) -> None:

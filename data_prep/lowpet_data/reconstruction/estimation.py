@@ -23,7 +23,7 @@ MAX_COUNTS_OUTSIDE_MU_MAP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class BodyEstimate:
     """A mu-map, with its typical line integral. For each bed, `factors` is efficiency x time x
     attenuation, and `tails` marks the bins that miss the body."""
 
@@ -80,7 +80,7 @@ class Estimation:
             for bed in self.beds
         ]
 
-    def with_scatter(self, counts: list[Counts], body: Body) -> list[Counts]:
+    def with_scatter(self, counts: list[Counts], body: BodyEstimate) -> list[Counts]:
         if not self.corrections.scatter:
             return counts
         corrected = []
@@ -90,7 +90,7 @@ class Estimation:
             corrected.append(Counts(bed.prompts, np.add(scatter, bed.background, out=scatter)))
         return corrected
 
-    def body(self, mu: np.ndarray, projectors: Sequence[Projector]) -> Body:
+    def body(self, mu: np.ndarray, projectors: Sequence[Projector]) -> BodyEstimate:
         depth, factors, tails = 0.0, [], []
         for projector, seconds in zip(projectors, self.seconds, strict=True):
             paths = projector.forward(mu)
@@ -99,9 +99,9 @@ class Estimation:
             # In place, because a clinical sinogram takes hundreds of megabytes.
             np.exp(np.subtract(np.float32(np.log(seconds)), paths, out=paths), out=paths)
             factors.append(np.multiply(paths, self.efficiency, out=paths))
-        return Body(mu, depth, factors, tails)
+        return BodyEstimate(mu, depth, factors, tails)
 
-    def segmented_body(self, counts: list[Counts]) -> Body:
+    def segmented_body(self, counts: list[Counts]) -> BodyEstimate:
         """The body in a quick image on `outline_model`'s grid.
 
         In an uncorrected image scatter passes for tissue, so the first outline is too large. Each

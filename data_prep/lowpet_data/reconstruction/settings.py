@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from lowpet_data import reconstruction_defaults as defaults
 from lowpet_data.errors import InputError, require
 from lowpet_data.volume import Volume
 
-DEFAULT_ITERATIONS = {"osem": 5, "bsrem": 25}
 MAX_ITERATIONS = 10_000
 MAX_FWHM_MM = 50
 
@@ -22,19 +21,19 @@ class Settings:
     how much it spares edges.
     """
 
-    algorithm: Literal["osem", "bsrem"] = "osem"
+    algorithm: defaults.Algorithm = defaults.ALGORITHM
     iterations: int | None = None
-    subsets: int = 8
+    subsets: int = defaults.SUBSETS
     voxel_mm: tuple[float, ...] | None = None
     field_of_view_mm: float | None = None
-    psf_fwhm_mm: float = 0.0
-    filter_fwhm_mm: float = 0.0
-    beta: float = 0.05
+    psf_fwhm_mm: float = defaults.PSF_FWHM_MM
+    filter_fwhm_mm: float = defaults.FILTER_FWHM_MM
+    beta: float = defaults.BETA
     gamma: float = 2.0
 
     def __post_init__(self) -> None:
         rules = {
-            "the algorithm must be osem or bsrem": self.algorithm in DEFAULT_ITERATIONS,
+            "the algorithm must be osem or bsrem": self.algorithm in defaults.ITERATIONS,
             f"iterations must be from 1 to {MAX_ITERATIONS}": self.iterations is None
             or 1 <= self.iterations <= MAX_ITERATIONS,
             "subsets must be 1 or more": self.subsets >= 1,
@@ -55,7 +54,7 @@ class Settings:
 
     @property
     def iteration_count(self) -> int:
-        return self.iterations or DEFAULT_ITERATIONS[self.algorithm]
+        return self.iterations or defaults.ITERATIONS[self.algorithm]
 
     def __str__(self) -> str:
         parts = [

@@ -2,8 +2,15 @@
 
 from lowpet_data.simulation.doses import draw_doses
 from lowpet_data.simulation.folders import simulate_cohort, simulate_listmode
-from lowpet_data.simulation.plan import Plan
+from lowpet_data.simulation.plan import SimulationPlan
 from lowpet_data.simulation.protocol import Protocol
-from lowpet_data.simulation.subject import Subject
+from lowpet_data.simulation.subject import SimulatedSubject
 
-__all__ = ["Plan", "Protocol", "Subject", "draw_doses", "simulate_cohort", "simulate_listmode"]
+__all__ = [
+    "Protocol",
+    "SimulatedSubject",
+    "SimulationPlan",
+    "draw_doses",
+    "simulate_cohort",
+    "simulate_listmode",
+]

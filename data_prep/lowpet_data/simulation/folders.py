@@ -16,7 +16,7 @@ from lowpet_data.parallel.jobs import run_jobs
 from lowpet_data.phantoms import PHANTOMS
 from lowpet_data.simulation.images import write_image_subject
 from lowpet_data.simulation.petlink import write_listmode_subject
-from lowpet_data.simulation.plan import Plan
+from lowpet_data.simulation.plan import SimulationPlan
 
 # Left from an earlier run, these would join the new subjects in `prepare`.
 _SUBJECT_FOLDERS = [f"{name}-[0-9]*-[0-9][0-9][0-9]*" for name in (*PHANTOMS, "image")]
@@ -33,10 +33,10 @@ def simulate_cohort(
 ) -> Path:
     """Simulate and reconstruct a cohort into the folder `out`, and return its table.
 
-    The other options are the fields of `Plan`. `fractions` defaults to each protocol's own, and
+    The other options are the fields of `SimulationPlan`. `fractions` defaults to each protocol's own, and
     `realizations` to as many as fit, up to five; with `varied`, to one.
     """
-    out, planned = Path(out), Plan(**plan)
+    out, planned = Path(out), SimulationPlan(**plan)
     require_new_folder(out, overwrite=overwrite, writes=[TABLE_NAME])
     realizations = 1 if planned.varied and realizations is None else realizations
     tasks = [
@@ -59,10 +59,10 @@ def simulate_listmode(
 ) -> dict[str, int]:
     """Simulate a folder for `lowpet prepare`, and return each subject's number of prompts.
 
-    The other options are the fields of `Plan`, but for `varied` and `settings`: the noise-free
+    The other options are the fields of `SimulationPlan`, but for `varied` and `settings`: the noise-free
     image is made with the settings that `prepare` uses by default.
     """
-    out, planned = Path(out), Plan(**plan, varied=False, settings={})
+    out, planned = Path(out), SimulationPlan(**plan, varied=False, settings={})
     require_new_folder(out, overwrite=overwrite)
     scans = planned.scans()
     with staged(out, overwrite=overwrite, stale=_SUBJECT_FOLDERS) as folder:

@@ -15,7 +15,7 @@ from lowpet_data.listmode import Shares, doses_of
 from lowpet_data.phantoms import Phantom
 from lowpet_data.simulation.doses import draw_doses
 from lowpet_data.simulation.protocol import Protocol
-from lowpet_data.simulation.subject import Subject
+from lowpet_data.simulation.subject import SimulatedSubject
 from lowpet_data.simulation.truth import truth_volumes
 from lowpet_data.text.json_files import write_json
 from lowpet_data.volume import Volume
@@ -27,7 +27,7 @@ _SCANNER_FACTS = (
 
 
 def write_image_subject(
-    subject: Subject, protocol: Protocol, shares: Sequence[Shares], folder: Path
+    subject: SimulatedSubject, protocol: Protocol, shares: Sequence[Shares], folder: Path
 ) -> list[Scan]:
     """Write the full dose, its shares, the truth and `simulation.json`; return the table's rows."""
     phantom, expected = subject.scan(protocol)
@@ -69,7 +69,7 @@ def _closed_in(volumes: dict[str, Volume], margin_mm: float | None) -> dict[str,
     }
 
 
-def _record(subject: Subject, phantom: Phantom, protocol: Protocol) -> dict[str, Any]:
+def _record(subject: SimulatedSubject, phantom: Phantom, protocol: Protocol) -> dict[str, Any]:
     scanner = protocol.scanner
     return {
         "phantom": subject.design.name,

@@ -14,7 +14,7 @@ from lowpet_data.cohort.scans import SUBJECT_IMAGES
 from lowpet_data.formats import write_volume
 from lowpet_data.reconstruction import Bed, Settings
 from lowpet_data.simulation.protocol import Protocol
-from lowpet_data.simulation.subject import Subject
+from lowpet_data.simulation.subject import SimulatedSubject
 from lowpet_data.simulation.truth import truth_volumes
 from lowpet_data.text.json_files import write_json
 from lowpet_data.volume import Volume
@@ -25,7 +25,7 @@ FIRST_BED_STARTS = datetime(2000, 1, 1, 12)
 
 
 def write_listmode_subject(
-    subject: Subject, protocol: Protocol, folder: Path, scanner_file: str | Path | None
+    subject: SimulatedSubject, protocol: Protocol, folder: Path, scanner_file: str | Path | None
 ) -> int:
     """Write one subject into `folder`, and return its number of prompts."""
     protocol = replace(protocol, settings=Settings())
@@ -61,7 +61,7 @@ def _write_bed(
     bed: Bed, protocol: Protocol, path: Path, rng: np.random.Generator
 ) -> tuple[Path, int]:
     scanner, injection = protocol.scanner, protocol.injection
-    acquisition = listmode.Acquisition(
+    acquisition = listmode.BedAcquisition(
         duration_s=bed.duration_s,
         injection=replace(injection, delay_s=(injection.delay_s or 0) + bed.start_s),
         started=FIRST_BED_STARTS + timedelta(seconds=bed.start_s),

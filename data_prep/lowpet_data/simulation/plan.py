@@ -9,14 +9,14 @@ from lowpet_data.errors import InputError, require
 from lowpet_data.phantoms import PHANTOMS, TRACERS, Design, design_from_image
 from lowpet_data.scanners import load_scanner
 from lowpet_data.simulation.protocol import Protocol, economical, usual_protocol
-from lowpet_data.simulation.subject import Subject
+from lowpet_data.simulation.subject import SimulatedSubject
 from lowpet_data.simulation.variation import varied_protocol
 
 MAX_SUBJECTS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class SimulationPlan:
     """What to simulate. Subjects take the `phantoms` in turn, so repeat a name to have more of it.
 
     None stands for the phantom's usual value, or with `varied` for a random one. `settings`
@@ -50,7 +50,7 @@ class Plan:
         }
         require(rules)
 
-    def scans(self, *, as_images: bool = False) -> list[tuple[Subject, Protocol]]:
+    def scans(self, *, as_images: bool = False) -> list[tuple[SimulatedSubject, Protocol]]:
         designs = [_design(name) for name in self.phantoms]
         scanner = load_scanner(self.scanner) if self.scanner else None
         given = {"counts": self.counts, "beds": self.beds, "tracer": self.tracer, "mask": self.mask}
@@ -58,7 +58,7 @@ class Plan:
         changes |= self.changes
         scans = []
         for index in range(self.subjects):
-            subject = Subject(designs[index % len(designs)], self.seed, index + 1)
+            subject = SimulatedSubject(designs[index % len(designs)], self.seed, index + 1)
             rng = subject.rng("protocol")
             if self.varied:
                 protocol = varied_protocol(subject.design, rng)

@@ -17,7 +17,7 @@ _PURPOSES = ("anatomy", "protocol", "detectors", "counts")
 
 
 @dataclass(frozen=True)
-class Subject:
+class SimulatedSubject:
     """Subjects that differ in design, seed or number share no random numbers."""
 
     design: Design

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lowpet_data.errors import InputError
 from lowpet_data.listmode import (
-    Acquisition,
+    BedAcquisition,
     Binning,
     Shares,
     Windows,
@@ -51,7 +51,7 @@ def test_the_span_11_table_is_the_mmr_s():
     ],
 )
 def test_a_header_as_people_save_it_with_the_injection_on_the_day_before(tmp_path, edit):
-    assert open_listmode(petlink(tmp_path, edit=edit)).acquisition == Acquisition(
+    assert open_listmode(petlink(tmp_path, edit=edit)).acquisition == BedAcquisition(
         duration_s=0.1,
         injection=Injection(46.5e6, 6586.2, delay_s=2400, isotope="F-18"),
         started=datetime(2024, 3, 1, 0, 10),
@@ -71,7 +71,7 @@ def test_a_header_as_people_save_it_with_the_injection_on_the_day_before(tmp_pat
 def test_what_is_written_is_read_back(tmp_path_factory, fraction, dose, delay, pieces, size):
     words, binning = numbered_words(), Binning(9, 8, 6, 4, span=3)
     injection = Injection(dose, 1221.8, delay, 0.025, "C-11", "raclopride")
-    written = Acquisition(60, fraction, injection, datetime(2025, 1, 2), 0.99, 4.2, "x", binning)
+    written = BedAcquisition(60, fraction, injection, datetime(2025, 1, 2), 0.99, 4.2, "x", binning)
     data = tmp_path_factory.mktemp("petlink") / "a $b #1.l"
     scan = open_listmode(write_petlink(data, np.array_split(words, pieces), written))
     read = scan.acquisition
@@ -83,7 +83,7 @@ def test_what_is_written_is_read_back(tmp_path_factory, fraction, dose, delay, p
 
 
 def test_a_line_break_in_a_name_starts_no_key(tmp_path):
-    sly = Acquisition(1, scanner="x\nimage duration (sec):=999")
+    sly = BedAcquisition(1, scanner="x\nimage duration (sec):=999")
     header = write_petlink(tmp_path / "a.l", [numbered_words()], sly)
     assert open_listmode(header).acquisition.duration_s == 1
 

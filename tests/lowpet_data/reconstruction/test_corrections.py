@@ -9,7 +9,7 @@ from lowpet_data.listmode import Shares
 from lowpet_data.reconstruction import read_corrections, reconstruct_scans
 from lowpet_data.reconstruction.randoms import estimate_randoms
 from lowpet_data.scanners import Description
-from lowpet_data.simulation import Plan, draw_doses
+from lowpet_data.simulation import SimulationPlan, draw_doses
 from lowpet_data.volume import Volume
 from support.scanners import TINY, TINY_KEYS, blob_counts, world_mm, write_scan
 
@@ -17,7 +17,7 @@ from support.scanners import TINY, TINY_KEYS, blob_counts, world_mm, write_scan
 def simulated_cylinder(seed):
     """Two beds, with attenuation, uneven crystals, scatter, randoms and decay."""
     changes = {"scanner": TINY, "randoms_fraction": 0.2}
-    [(subject, protocol)] = Plan(
+    [(subject, protocol)] = SimulationPlan(
         phantoms=["cylinder"], seed=seed, beds=2, counts=4e6, changes=changes
     ).scans()
     return subject.scan(protocol)
@@ -67,7 +67,9 @@ def test_each_correction_matters_and_is_recorded(cylinder, off, low, high):
 def test_a_large_body_is_not_in_bq_per_ml_without_a_mu_map(caplog):
     keys = TINY_KEYS | {"diameter_mm": 600, "field_of_view_mm": 350, "voxel_mm": 10, "fwhm_mm": 15}
     changes = {"scanner": Description(**keys).scanner("large")}
-    [(subject, protocol)] = Plan(phantoms=["large_cylinder"], beds=1, changes=changes).scans()
+    [(subject, protocol)] = SimulationPlan(
+        phantoms=["large_cylinder"], beds=1, changes=changes
+    ).scans()
     expected = subject.scan(protocol)[1]
     units = [
         reconstruct_scans(expected.acquisition, corrections=corrections)[0].units

@@ -13,7 +13,7 @@ from lowpet_data.listmode import PROMPT_BIT, TIME_TAG, Shares, open_listmode
 from lowpet_data.phantoms import PHANTOMS
 from lowpet_data.reconstruction import Acquisition, Bed
 from lowpet_data.scanners import Description
-from lowpet_data.simulation import Plan, draw_doses, simulate_cohort
+from lowpet_data.simulation import SimulationPlan, draw_doses, simulate_cohort
 from lowpet_data.volume import BQ_PER_ML, Volume
 
 SMALL = {
@@ -34,7 +34,7 @@ def scanner_file(tmp_path_factory):
 
 
 def scanned(phantom, **changes):
-    plan = Plan(phantoms=[phantom], changes={"scanner": SCANNER, "beds": 1, **changes})
+    plan = SimulationPlan(phantoms=[phantom], changes={"scanner": SCANNER, "beds": 1, **changes})
     ((subject, protocol),) = plan.scans()
     return subject.scan(protocol)
 
@@ -92,7 +92,7 @@ def test_low_doses_are_disjoint_poisson_parts_of_the_full_dose(mean):
 
 @given(st.sampled_from(sorted(PHANTOMS)), st.integers(0, 10**6))
 def test_every_varied_protocol_fits_its_phantom_and_spans_the_doses(phantom, seed):
-    ((subject, protocol),) = Plan(phantoms=[phantom], seed=seed, varied=True).scans()
+    ((subject, protocol),) = SimulationPlan(phantoms=[phantom], seed=seed, varied=True).scans()
     assert protocol.scanner.field_of_view_mm > max(subject.design.size_mm[:2])
     assert protocol.settings.subsets <= protocol.scanner.views
     assert 36 <= protocol.grid.shape[2] <= 64
