@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 def convert(
     image: Path | str,
-    out: Path | str,
+    out: str | Path,
     *,
     units: Literal["suv", "bqml"] | None = None,
     overwrite: bool = False,
@@ -14,9 +14,11 @@ def convert(
     """Write an image in another format or other units, with its geometry, timing and injection.
 
     IMAGE is NIfTI, a DICOM series (its folder or one of its files), microPET/Inveon, Interfile,
-    ECAT 7 or Analyze. OUT's ending picks the format: .nii.gz or .nii, .dcm (a folder of DICOM
-    slices), .img (microPET), .hv or .h33 (Interfile). With no ending it is IMAGE's format, or
-    NIfTI for ECAT 7 and Analyze.
+    ECAT 7, Analyze, NRRD or MetaImage.
+
+    OUT's ending picks the format: .nii.gz or .nii, .dcm (a folder of DICOM slices), .img
+    (microPET), .hv or .h33 (Interfile). With no ending it is IMAGE's format, or NIfTI for the last
+    four.
 
     --units: suv (by body weight) or bqml (Bq/mL). Without it, the units stay as they are.
     --overwrite: replace OUT if it exists.
@@ -29,7 +31,7 @@ def convert(
     targets = {"suv": SUV, "bqml": BQ_PER_ML}
     if units is not None and units not in targets:
         raise InputError(f"units takes suv or bqml, not {units!r}")
-    out = formats.output_path(Path(image), Path(out))
+    out = formats.output_path(Path(image), out)
     formats.require_writable(out, overwrite=overwrite, source=Path(image))
     volume = formats.read_volume(image)
     if units is not None:

@@ -137,11 +137,12 @@ def _subject(source: Path, **options: Any) -> "Subject":
 def _image_paths(subject: "Subject", out: Path, realizations: int, overwrite: bool) -> list[Path]:
     """The full dose's path, then each realisation's."""
     from lowpet_data.formats import require_writable
-    from lowpet_data.formats.naming import ENDINGS_HELP, format_for, header_path
+    from lowpet_data.formats.naming import ENDINGS_HELP, format_for, header_path, require_own_image
     from lowpet_data.listmode.decimation import split_endings
 
+    is_named = not out.is_dir()
     if not format_for(out):
-        if out.is_dir():
+        if not is_named:
             out /= subject.name
         elif out.suffix[1:2].isalpha():
             raise InputError(f"{out}: lowpet does not write {out.suffix} files; {ENDINGS_HELP}")
@@ -152,4 +153,6 @@ def _image_paths(subject: "Subject", out: Path, realizations: int, overwrite: bo
     for path in paths:
         require_new(path, overwrite=True, inputs=filter(None, [*subject.beds, subject.mu_map]))
         require_writable(path, overwrite=overwrite)
+    for path in paths[is_named:]:
+        require_own_image(path)
     return paths

@@ -9,8 +9,7 @@ from pathlib import Path
 from lowpet_data.errors import InputError
 from lowpet_data.formats import derivative, output_name, output_path, read_volume, require_writable
 from lowpet_data.formats.bids import sidecar_path
-from lowpet_data.formats.catalog import DICOM, stem
-from lowpet_data.formats.finding import locate
+from lowpet_data.formats.catalog import stem
 from lowpet_data.formats.naming import files_of, format_for
 from lowpet_data.formats.screening import is_denoised, reason_to_skip
 from lowpet_data.formats.survey import Found, survey
@@ -88,9 +87,8 @@ class ScanJobs:
         self.is_tree = found[0].path != self.root or len(found) > 1
         self.is_tree &= not (len(found) == 1 and to_one_image)
         if not self.is_tree:
-            # A series is a folder already.
-            into_folder |= typed_as_folder and locate(found[0].path)[0] is not DICOM
-            self._plan_one(found[0], into_folder=into_folder and found[0].path.is_file())
+            into_folder = typed_as_folder or (into_folder and found[0].path.is_file())
+            self._plan_one(found[0], into_folder=into_folder)
         elif to_one_image or self.out.is_file():
             raise InputError(f"{scans} holds {len(found)} scans: the output must be a folder")
         else:
@@ -142,7 +140,7 @@ class ScanJobs:
         return False
 
     def _plan_one(self, found: Found, *, into_folder: bool) -> None:
-        named = self.out / output_name(found.path) if into_folder else self.out
+        named = f"{self.out}/" if into_folder else self.out
         job = self._job(replace(found, dataset=None), output_path(found.path, named))
         self._require_writable(job, overwrite=self.overwrite)
         # The user has agreed to lose the image that they named, but nothing else.

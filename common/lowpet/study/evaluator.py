@@ -15,7 +15,9 @@ from lowpet.study.subject import ScoredSubject
 from lowpet.tracking.handler import ScoreEvents, logbook
 from lowpet_data.cohort import Pair, check_images, read_cohort
 from lowpet_data.formats import read_volume
-from lowpet_data.outputs import require_new, staged
+from lowpet_data.outputs import Ledger, added_to, require_new
+
+_RELEASED_HEADER = b"subject,fraction,realization,"
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,9 @@ class CohortEvaluator(Evaluator):
     ) -> None:
         self.file, self.overwrite = Path(str(output_dir), "metrics.csv"), overwrite
         require_new(self.file, overwrite=overwrite)
+        was_ours = self.file.is_file() and self.file.read_bytes().startswith(_RELEASED_HEADER)
+        self.ledger = Ledger(self.file.parent, released=[self.file] * was_ours)
+        self.ledger.require_own([self.file])
         self.bundle, table = open_bundle(Path(str(bundle_root))), read_cohort(Path(str(cohort)))
         table.require_pairs()
         check_images(table)
@@ -80,6 +85,6 @@ class CohortEvaluator(Evaluator):
         table = pd.DataFrame(self.rows)
         self.state.metrics = table.groupby("subject")[metrics].mean().mean().to_dict()
         self.fire_event(ScoreEvents.SCORED)
-        with staged(self.file, overwrite=self.overwrite) as stand_in:
-            write_sheet(table, stand_in)
+        with added_to(self.ledger, overwrite=self.overwrite) as folder:
+            write_sheet(table, folder / self.file.name)
         print(", ".join(f"{name} {value:.4g}" for name, value in self.state.metrics.items()))

@@ -1,7 +1,10 @@
 """What an output is called, and whether it may be written."""
 
 import logging
+import os
 import re
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from lowpet_data.errors import InputError
@@ -17,11 +20,13 @@ from lowpet_data.formats.catalog import (
     stem,
 )
 from lowpet_data.formats.finding import locate
-from lowpet_data.outputs import require_new
+from lowpet_data.formats.raw import open_binary
+from lowpet_data.outputs import refuse_to_replace, require_new
 
 ENDINGS_HELP = (
     "end it in .nii.gz or .nii, .dcm (a DICOM folder), .img (microPET) or .hv (Interfile)"
 )
+_NOTE_WITHIN_BYTES = 1 << 20
 log = logging.getLogger(__name__)
 
 
@@ -38,23 +43,36 @@ def output_name(source: Path) -> str:
     return stem(scan) + _ending(kind, scan)
 
 
-def output_path(source: Path, out: Path) -> Path:
+def output_path(source: Path, out: Path | str) -> Path:
     """Where a result made from `source` goes when the user asks for `out`.
 
     An ending picks the format. With none it is the source's, or NIfTI if that is only read.
+    A folder, which a closing slash asks for too, gets the result under the source's name.
     """
     kind, scan = locate(source)
-    if format_for(out):
+    closing_slash, out = str(out).endswith(("/", os.sep)), Path(out)
+    if format_for(out) and not closing_slash:
         return header_path(out)
-    if not out.is_dir() and re.fullmatch(r"\.[a-z][a-z0-9]{0,3}", out.suffix.lower()):
+    is_folder = closing_slash or out.is_dir()
+    if not is_folder and re.fullmatch(r"\.[a-z][a-z0-9]{0,3}", out.suffix.lower()):
         raise InputError(f"{out}: lowpet does not write {out.suffix} files; {ENDINGS_HELP}")
     if kind is DICOM:
         return out
     if not kind.endings:
         log.info("%s is read but not written: the output is NIfTI", kind.name)
-    if out.is_dir():
-        return out / output_name(scan)
+    if is_folder:
+        require_own_image(image := out / output_name(scan))
+        return image
     return out.with_name(out.name + _ending(kind, scan))
+
+
+def require_own_image(image: Path) -> None:
+    """Where lowpet has chosen an output's name, it replaces only an image that has its note."""
+    if image.is_file():
+        with suppress(OSError, EOFError, zlib.error), open_binary(image) as file:
+            if re.search(rb"lowpet (\{|note \[)", file.read(_NOTE_WITHIN_BYTES)):
+                return
+        refuse_to_replace([image])
 
 
 def header_path(out: Path) -> Path:

@@ -4,7 +4,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+import lowpet
 from lowpet.cli import main
+from lowpet_data.errors import InputError
 from lowpet_data.formats import write_volume
 from support.dicom import SUV_PER_BQ_ML, pet_slices, save, stored_ramp
 from support.volumes import scan
@@ -60,3 +62,14 @@ def test_a_mistake_gets_one_line_and_changes_nothing(tmp_path, monkeypatch, caps
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.hv", "a.img"])
+def test_in_a_folder_only_lowpets_image_of_that_name_is_replaced(tmp_path, name):
+    source = write_volume(scan(), tmp_path / name)
+    for _ in range(2):
+        output = lowpet.convert(source, f"{tmp_path}/new/", overwrite=True)["output"]
+    assert output == tmp_path / "new" / source.name
+    output.write_text("mine")
+    with pytest.raises(InputError, match="would be replaced"):
+        lowpet.convert(source, tmp_path / "new", overwrite=True)
