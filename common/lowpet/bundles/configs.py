@@ -20,12 +20,16 @@ def overridden(config: dict[str, Any], overrides: Mapping[str, Any], file: Path)
         parent, _, name = item.replace("::", "#").rpartition("#")
         siblings = parser.get(parent)
         # A component's class rejects the arguments that it does not know.
-        is_argument = isinstance(siblings, dict) and "_target_" in siblings
+        is_argument = isinstance(siblings, dict) and ("_target_" in siblings or name[:1] == "_")
         is_used = not parent and re.search(rf"@{re.escape(name)}\b", repr(overrides))
-        if not (item in parser or is_argument or is_used or siblings == {} or name[:1] == "_"):
+        # The keys of `inference` are checked against inference.json.
+        if not (item in parser or is_argument or is_used or parent == "inference"):
             hint = did_you_mean(item, parser.get()) or "check its spelling"
             raise InputError(f"{file} has no setting '{item}': {hint}")
-        merge_kv(parser, key, deepcopy(value) if isinstance(value, dict | list) else value)
+        try:
+            merge_kv(parser, key, deepcopy(value) if isinstance(value, dict | list) else value)
+        except ValueError as error:
+            raise InputError(f"'{key}' cannot be laid over {file}: {error}") from None
     return parser
 
 

@@ -8,6 +8,7 @@ from monai.engines import default_prepare_batch
 from torch import Tensor, nn
 
 from lowpet.training.patches import Batch
+from lowpet_data.errors import InputError
 
 
 class BatchLoss(nn.Module):
@@ -31,6 +32,12 @@ class PatchLoss:
         return default_prepare_batch(batch, *args, **kwargs)
 
     def __call__(self, prediction: Tensor, label: Tensor) -> Tensor:
+        given, found = list(label.shape[2:]), list(prediction.shape[2:])
+        if any(side > whole for side, whole in zip(found, given, strict=True)):
+            raise InputError(
+                f"the network turns patches of {given} into {found}: set a patch_size whose "
+                "sides divide by its strides"
+            )
         if not isinstance(self.loss, BatchLoss):
             return self.loss(prediction[:, :1], middle(label, prediction))
         extras = {name: middle(self._batch[name], prediction) for name in self.loss.needs}

@@ -61,9 +61,10 @@ class FilterTuner(Trainer):
 
     def _start(self) -> None:
         self._bar = tqdm(desc="Tuning", unit=" trials", disable=None)
+        self.add_event_handler(Events.COMPLETED, self._bar.close)
         self._deadline = time.monotonic() + 60 * (self.minutes or math.inf)
 
-    def _try_next(self, *_: Any) -> None:
+    def _try_next(self, *_: Any) -> list[dict[str, float]]:
         apply = self._filter(**{**self._settings, **self._candidate})
         errors = [
             nrmse(
@@ -74,26 +75,20 @@ class FilterTuner(Trainer):
         error = float(np.mean(errors))
         self._best = min(self._best, (error, self._candidate), key=lambda trial: trial[0])
         trial = {f"trial_{name}": value for name, value in self._candidate.items()}
-        self.state.metrics = {"train_nrmse": error, "best_nrmse": self._best[0]}
-        self.state.metrics |= trial | self._best[1]
+        book, (lowest, settings) = logbook(self), self._best
+        self.state.metrics = {"train_nrmse": error, "best_nrmse": lowest, **trial, **settings}
+        book.record |= {"training_images": len(self._volumes), "trials": self.state.epoch}
+        book.record |= {"nrmse": lowest, **settings}
+        book.chosen = {f"filter#{name}": value for name, value in settings.items()}
         self.fire_event(ScoreEvents.SCORED)
         self._bar.update()
         try:
             self._candidate = self._search.send(error)
-            if self.state.epoch < self.state.max_epochs and time.monotonic() < self._deadline:
-                return
         except StopIteration:
-            pass
-        self._finish()
-
-    def _finish(self) -> None:
-        self._bar.close()
-        error, settings = self._best
-        book = logbook(self)
-        book.record |= {"training_images": len(self._volumes), "trials": self.state.epoch}
-        book.record |= {"nrmse": error, **settings}
-        book.chosen = {f"filter#{name}": value for name, value in settings.items()}
-        self.terminate()
+            self.terminate()
+        if time.monotonic() >= self._deadline:
+            self.terminate()
+        return [{"loss": error}]  # as MONAI's handlers expect it
 
 
 def _compass_search(

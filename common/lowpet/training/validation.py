@@ -46,7 +46,7 @@ class Validator:
     def attach(self, engine: SupervisedTrainer) -> None:
         engine.register_events(*ScoreEvents)
         engine.add_event_handler(Events.EPOCH_STARTED, self._validate_the_start)
-        engine.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._note_loss)
+        engine.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._note_output)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._validate_if_due)
         engine.add_event_handler(Events.COMPLETED, self._finish)
 
@@ -60,8 +60,11 @@ class Validator:
         if self.at_start and not engine.state.iteration:
             self._validate(engine)
 
-    def _note_loss(self, engine: SupervisedTrainer) -> None:
-        self._losses.append(engine.state.output["loss"].detach())
+    def _note_output(self, engine: SupervisedTrainer) -> None:
+        output = engine.state.output
+        # MONAI's metrics compare these two, so they must have one shape.
+        output |= {"pred": output["pred"][:, :1], "label": middle(output["label"], output["pred"])}
+        self._losses.append(output["loss"].detach())
         if len(self._losses) % _STEPS_PER_LOSS_CHECK == 0:
             self._check_loss(engine)
 

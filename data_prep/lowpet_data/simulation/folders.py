@@ -33,8 +33,8 @@ def simulate_cohort(
 ) -> Path:
     """Simulate and reconstruct a cohort into the folder `out`, and return its table.
 
-    The other options are the fields of `SimulationPlan`. `fractions` defaults to each protocol's own, and
-    `realizations` to as many as fit, up to five; with `varied`, to one.
+    The other options are the fields of `SimulationPlan`. `fractions` defaults to each protocol's
+    own, and `realizations` to as many as fit, up to five; with `varied`, to one.
     """
     out, planned = Path(out), SimulationPlan(**plan)
     require_new_folder(out, overwrite=overwrite, writes=[TABLE_NAME])
@@ -59,8 +59,8 @@ def simulate_listmode(
 ) -> dict[str, int]:
     """Simulate a folder for `lowpet prepare`, and return each subject's number of prompts.
 
-    The other options are the fields of `SimulationPlan`, but for `varied` and `settings`: the noise-free
-    image is made with the settings that `prepare` uses by default.
+    The other options are the fields of `SimulationPlan`, but for `varied` and `settings`: the
+    noise-free image is made with the settings that `prepare` uses by default.
     """
     out, planned = Path(out), SimulationPlan(**plan, varied=False, settings={})
     require_new_folder(out, overwrite=overwrite)

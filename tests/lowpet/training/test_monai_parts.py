@@ -106,6 +106,22 @@ def test_a_handler_that_stops_the_training_still_gets_a_bundle(tiny_cohort, tmp_
     assert open_bundle(tmp_path / "out").training["best_step"] == 2
 
 
+def test_monais_metrics_score_a_network_that_predicts_one_slice_of_three(tiny_cohort, tmp_path):
+    metric = {"_target_": "MeanAbsoluteError"}
+    metric["output_transform"] = "$monai.handlers.from_engine(['pred', 'label'])"
+    overlay = {"network_def#widths": [4, 4], "epochs": 1, "steps_per_epoch": 1}
+    overlay["train#trainer#key_train_metric"] = {"mae": metric}
+    trainer = built(tiny_cohort, tmp_path / "out", overlay)
+    trainer.run()
+    metrics = trainer.state.metrics
+    assert metrics["mae"] == pytest.approx(metrics["train_loss"], rel=1e-4)
+
+
+def test_patches_that_the_network_cannot_keep_the_size_of_are_named(tiny_cohort, tmp_path):
+    with pytest.raises(InputError, match="patch_size"):
+        built(tiny_cohort, tmp_path / "out", BRIEF | {"patch_size": [8, 8, 3]}).run()
+
+
 def test_a_misspelt_inference_item_is_refused_before_training(tiny_cohort, tmp_path):
     with pytest.raises(InputError, match="did you mean 'inferer'"):
         built(tiny_cohort, tmp_path / "out", BRIEF | {"inference": {"inferrer": None}})
