@@ -4,7 +4,8 @@ Arrays are indexed [x, y, z] or [x, y, z, frame] everywhere in lowpet. `affine` 
 to millimetres in RAS+, as in NIfTI.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,8 @@ from lowpet_data.errors import InputError
 BQ_PER_ML = "Bq/mL"
 SUV = "SUV"
 PET = "PET"
+# The step in the history of a map of each voxel's error.
+STANDARD_DEVIATION = "standard deviation"
 MAX_VALUE = 1e25
 _GRID_TOLERANCE_VOXELS = 0.1
 
@@ -28,6 +31,14 @@ class Frame:
 
     start_s: float
     duration_s: float
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A phase of the heartbeat or the breath, counted from its trigger. Zeros when unknown."""
+
+    trigger_ms: float = 0.0
+    duration_ms: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -57,11 +68,18 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Where a volume was read. A writer of the same format carries `header` over."""
+    """Where a volume was read. A writer of the same format carries `header` over.
+
+    `position` is how the subject lay, such as "HFS", in a format whose axes follow from that.
+    `doubts` says why a value that the file gives was not taken, under "units" or under the name
+    of a field of `Injection`.
+    """
 
     format: str
     path: Path
     header: Any = None
+    position: str = ""
+    doubts: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +88,8 @@ class Volume:
 
     `units` is `BQ_PER_ML`, `SUV`, a file's own word, or empty when unknown. `frames` has one entry
     per frame, or none when unknown. `history` says what lowpet did to the image. `modality` is
-    `PET` unless the file says that it is something else, such as "CT" or "MR".
+    `PET` unless the file says that it is something else, such as "CT" or "MR". `gates` has one
+    entry per frame if these are phases of a cycle, which all cover the same time.
     """
 
     data: np.ndarray
@@ -82,6 +101,7 @@ class Volume:
     source: Source | None = None
     modality: str = PET
     calibration: Calibration = Calibration()
+    gates: tuple[Gate, ...] = ()
 
     def __post_init__(self) -> None:
         if self.data.ndim not in (3, 4):
@@ -128,6 +148,15 @@ class Volume:
     def derived(self, data: np.ndarray, step: str) -> Self:
         """The same scan with new voxels, and `step` added to its history."""
         return replace(self, data=data, history=(*self.history, step))
+
+    def doubting(self, name: str, reason: str) -> Self:
+        """Without its "units", or without a field of its injection. A refusal gives `reason`."""
+        source = self.source and replace(self.source, doubts={**self.source.doubts, name: reason})
+        if name == "units":
+            calibration = Calibration(decay=self.calibration.decay)
+            return replace(self, source=source, units="", calibration=calibration)
+        unknown: dict[str, Any] = {name: None}
+        return replace(self, source=source, injection=replace(self.injection, **unknown))
 
     def on_grid_of(self, reference: "Volume") -> Self:
         """This image with its axes flipped and swapped onto `reference`'s grid, without a copy.

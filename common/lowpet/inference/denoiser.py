@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lowpet_data.errors import InputError
 from lowpet_data.formats.screening import DENOISED
 from lowpet_data.orientation import from_canonical, to_canonical
-from lowpet_data.volume import Volume, finite_or_zero
+from lowpet_data.volume import STANDARD_DEVIATION, Volume, finite_or_zero
 
 
 class Denoiser:
@@ -91,7 +91,7 @@ class Denoiser:
         step = self.step(strength)
         results = [volume.derived(volume.data if in_place else _room_for(volume), step)]
         if uncertainty:
-            results.append(results[0].derived(_room_for(volume), "standard deviation"))
+            results.append(results[0].derived(_room_for(volume), STANDARD_DEVIATION))
         for index in range(volume.frame_count):
             frame = volume.frame(index)
             # Full float32: TensorFloat would make a GPU's answer differ from a CPU's.

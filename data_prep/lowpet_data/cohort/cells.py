@@ -12,7 +12,7 @@ from typing import Any
 
 from lowpet_data.cohort.scans import Scan
 from lowpet_data.errors import InputError
-from lowpet_data.text.numbers import parse_number
+from lowpet_data.text.numbers import parse_number, parse_truth
 from lowpet_data.text.spreadsheet import cell_text
 
 COLUMNS = tuple(field.name for field in fields(Scan) if field.name != "row")
@@ -20,8 +20,6 @@ REQUIRED = ("subject", "fraction", "image")
 SURPLUS = "surplus"
 MAX_TABLE_BYTES = 1 << 26
 _BLANKS = ("", "-", "na", "n/a", "nan", "none", "null")
-_TRUE = ("true", "yes", "y", "1", "wahr", "vrai", "verdadero")
-_FALSE = ("false", "no", "n", "0", "falsch", "faux", "falso")
 
 
 def read_rows(table: Path) -> dict[int, dict[str, str]]:
@@ -97,7 +95,8 @@ def _is_comment(cells: dict[str, str]) -> bool:
 
 
 def _fraction(text: str) -> float:
-    fraction = parse_number(text)
+    # No share is a thousand, so 1,000 is one.
+    fraction = parse_number(text if "/" in text else text.replace(",", "."))
     if not 0 < fraction <= 1:
         raise ValueError(text)
     # So that 7%, 0.07 and 7/100 are one dose level.
@@ -120,16 +119,10 @@ def _counts(text: str) -> float:
     return counts
 
 
-def _truth(text: str) -> bool:
-    if text.lower() not in _TRUE + _FALSE:
-        raise ValueError(text)
-    return text.lower() in _TRUE
-
-
 _PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "subject": (cell_text, "a name"),
     "fraction": (_fraction, "a share above 0 and up to 1, such as 0.2, 20% or 1/5"),
     "realization": (_whole, "a whole number"),
     "counts": (_counts, "a number"),
-    "nested": (_truth, "true or false"),
+    "nested": (parse_truth, "true or false"),
 }

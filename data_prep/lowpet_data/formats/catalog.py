@@ -38,7 +38,7 @@ FORMATS = (NIFTI, DICOM, MICROPET, INTERFILE, ECAT, ANALYZE, NRRD, METAIMAGE)
 
 DICOM_FILE_PREFIX = "lowpet_"
 IMAGE_ENDING = re.compile(
-    r"(?i)(\.(nii|img|v|hv|h33|i33|dcm|ima|ecat|nrrd|nhdr|mha|mhd))(\.hdr)?(\.gz)?$"
+    r"(?i)(\.(nii|img|v|hv|mhdr|h33|i33|dcm|ima|ecat|nrrd|nhdr|mha|mhd))(\.hdr)?(\.gz)?$"
 )
 _HEADER_BYTES = 16384
 _HEADER_SIZES = {size.to_bytes(4, order) for size in (348, 540) for order in ("little", "big")}
@@ -47,7 +47,7 @@ _HEADER_SIZES = {size.to_bytes(4, order) for size in (348, 540) for order in ("l
 def stem(path: Path) -> str:
     """The name without its format's ending, which may have several parts."""
     bare = IMAGE_ENDING.sub("", path.name)
-    return re.sub(r"(?i)\.hdr(\.gz)?$", "", bare) if bare == path.name else bare
+    return re.sub(r"(?i)(\.i)?\.hdr(\.gz)?$", "", bare) if bare == path.name else bare
 
 
 def identify(file: Path) -> Format | None:
@@ -70,7 +70,9 @@ def identify(file: Path) -> Format | None:
         if b"n+" in (start[344:346], start[4:6]):
             return NIFTI
         return ANALYZE if ".hdr" in file.name.lower() else None
-    if re.search(rb"(?im)^\W{0,4}interfile\s*:=", start):
+    if re.search(rb"(?im)^\W{0,4}interfile\s*(:=|$)", start):
+        if re.search(rb"(?i)name space\s*:=\s*image main header", start):
+            return INTERFILE
         not_image = rb"(?i)list ?mode|projection ?data|sinogram|:=\s*(tangential|view|segment)"
         labels = b"\n".join(re.findall(rb"(?im)^.*(?:axis label|data format|word count).*$", start))
         is_image = re.search(rb"(?i)matrix size", start) and not re.search(not_image, labels)

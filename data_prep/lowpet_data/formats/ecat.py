@@ -1,8 +1,9 @@
 """ECAT 7 volumes, read through nibabel's header classes.
 
-nibabel's own image class calibrates an already calibrated file again, and guesses at flips.
+nibabel's own image class calibrates every file, whatever its header says, and guesses at flips.
 """
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -15,8 +16,9 @@ from lowpet_data.formats.catalog import ECAT
 from lowpet_data.formats.position import CTI_POSITIONS, centred_mm, scanner_affine
 from lowpet_data.formats.raw import MAX_SIDE, Block, open_binary, read_blocks
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
-from lowpet_data.suv import not_decay_corrected, unit_name
-from lowpet_data.volume import BQ_PER_ML, Frame, Injection, Source, Volume
+from lowpet_data.suv import not_decay_corrected
+from lowpet_data.units import unit_name
+from lowpet_data.volume import Frame, Gate, Injection, Source, Volume
 
 _VOLUME_FILE_TYPES = (2, 6, 7, 10)
 _DTYPES = {1: "u1", 2: "<i2", 3: "<i4", 5: ">f4", 6: ">i2", 7: ">i4"}
@@ -24,6 +26,11 @@ _DECAY_CORRECTED = 1 << 9
 _LONGEST_FRAME_MS = 2**31
 # The field is in Bq, but some sites enter mCi or MBq, which cannot be told apart.
 _SMALLEST_DOSE_BQ = 1e4
+_CALIBRATED = 1
+_DELETED = (-1, 3)
+# A matrix's number holds its frame, bed and gate.
+_BED_BITS, _GATE_BITS = 0xF << 12, 0x3F << 24
+log = logging.getLogger(__name__)
 
 
 def read(path: Path) -> Volume:
@@ -34,7 +41,9 @@ def read(path: Path) -> Volume:
         matrices = _directory(file, main.endianness)
         parts = ecat.read_subheaders(file, matrices, main.endianness)
     if len(parts) < main["num_frames"]:
-        raise EOFError
+        log.warning("%s lists %d of its %d frames", path, len(parts), main["num_frames"])
+    if np.ptp(matrices[:, 0] & _BED_BITS):
+        raise InputError("its matrices are bed positions: stitch them in the scanner's software")
     layouts = {
         tuple(int(part[key]) for key in ("x_dimension", "y_dimension", "z_dimension", "data_type"))
         for part in parts
@@ -42,7 +51,8 @@ def read(path: Path) -> Volume:
     if len(layouts) != 1 or parts[0]["data_type"].item() not in _DTYPES:
         raise InputError("its frames differ in size or type, or are in VAX floating point")
     *shape, data_type = layouts.pop()
-    factor, units = _calibration(main)
+    stated = float(main["ecat_calibration_factor"])
+    factor = stated if main["calibration_unitS"] == _CALIBRATED and stated > 0 else 1.0
     blocks = [
         Block(int(matrix[1]) * ecat.BLOCK_SIZE, float(part["scale_factor"]) * factor)
         for matrix, part in zip(matrices, parts, strict=True)
@@ -53,10 +63,19 @@ def read(path: Path) -> Volume:
     volume = Volume(
         read_blocks(path, shape, np.dtype(_DTYPES[data_type]), blocks),
         scanner_affine(position, spacing_mm, centred_mm(shape, spacing_mm) + offset_mm),
-        units=units,
+        units=unit_name(_text(main, "data_units")),
         injection=_injection(main),
-        source=Source(ECAT.name, path),
+        source=Source(ECAT.name, path, position=position),
     )
+    if factor != stated and volume.units.endswith("/mL"):
+        volume = volume.doubting(
+            "units",
+            f"it is not calibrated (calibration_units {main['calibration_unitS']}, "
+            f"ecat_calibration_factor {stated:g})",
+        )
+    if np.ptp(matrices[:, 0] & _GATE_BITS):
+        gates = (Gate(float(p["r_wave_offset"]), float(p["gate_duration"])) for p in parts)
+        volume = replace(volume, gates=tuple(gates))
     if all(0 < part["frame_duration"] < _LONGEST_FRAME_MS for part in parts):
         times = [(part["frame_start_time"] / 1000, part["frame_duration"] / 1000) for part in parts]
         volume = replace(volume, frames=tuple(Frame(*map(float, time)) for time in times))
@@ -73,18 +92,13 @@ def _directory(file: IO[bytes], endianness: str) -> np.ndarray:
         file.seek((block - 1) * ecat.BLOCK_SIZE)
         entries = np.frombuffer(file.read(ecat.BLOCK_SIZE), f"{endianness}i4").reshape(32, 4)
         _, block, _, used = entries[0].tolist()
-        rows += [row for row in entries[1 : used + 1].tolist() if row[0] > 0 and row[1] > 0]
+        listed = entries[1 : used + 1].tolist()
+        rows += [row for row in listed if row[0] > 0 and row[1] > 0 and row[3] not in _DELETED]
         if block <= 2:
+            if not rows:
+                raise InputError("its directory lists no frame")
             return np.array(sorted(rows))
     raise InputError("its directory of frames does not end")
-
-
-def _calibration(main: Any) -> tuple[float, str]:
-    """The factor that is still to be applied, and the units that result."""
-    units, factor = unit_name(_text(main, "data_units")), float(main["ecat_calibration_factor"])
-    if main["calibration_unitS"] != 0 or not factor > 0:
-        return 1.0, units
-    return factor, units if units.endswith("/mL") or factor == 1 else BQ_PER_ML
 
 
 def _injection(main: Any) -> Injection:

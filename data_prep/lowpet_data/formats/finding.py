@@ -10,6 +10,7 @@ from lowpet_data.formats.catalog import (
     DICOM,
     FORMATS,
     IMAGE_ENDING,
+    INTERFILE,
     Format,
     data_file,
     identify,
@@ -99,7 +100,11 @@ def scans_in(folder: Path, kinds: dict[Path, Format | None]) -> list[Path]:
     headers = {file: kind for file, kind in kinds.items() if kind and kind is not DICOM}
     claimed = {_data_of(header, kind) for header, kind in headers.items()}
     # STIR writes each image's header twice, as .hv and as .ahv.
-    whole = [file for file in headers if file.suffix != ".ahv"]
+    parts = {file for file in headers if file.suffix == ".ahv"}
+    for main in (file for file, kind in headers.items() if kind is INTERFILE):
+        with suppress(InputError):
+            parts.update(INTERFILE.module.frame_headers(main))
+    whole = [file for file in headers if file not in parts]
     damaged = {
         stem(file): file
         for file, kind in reversed(kinds.items())

@@ -10,19 +10,29 @@ import numpy as np
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import MICROPET, data_file
 from lowpet_data.formats.naming import written_data_file
-from lowpet_data.formats.note import note_comments, note_in_comments, with_note
-from lowpet_data.formats.position import CTI_POSITIONS, centred_mm, position_of, scanner_affine
+from lowpet_data.formats.note import header_note, note_in_comments, unless_scaled_to_suv, with_note
+from lowpet_data.formats.position import (
+    CTI_POSITIONS,
+    centred_mm,
+    on_scanner_axes,
+    scanner_affine,
+    written_position,
+)
 from lowpet_data.formats.raw import Block, read_blocks, write_blocks
 from lowpet_data.interfile.keys import MAX_HEADER_BYTES, Keys
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
 from lowpet_data.suv import not_decay_corrected
-from lowpet_data.volume import BQ_PER_ML, PET, Calibration, Frame, Injection, Source, Volume
+from lowpet_data.units import BECQUERELS, KILOGRAMS
+from lowpet_data.volume import BQ_PER_ML, PET, Frame, Gate, Injection, Source, Volume
 
 _DTYPES = {1: "u1", 2: "<i2", 3: "<i4", 4: "<f4", 5: ">f4", 6: ">i2", 7: ">i4"}
 _UNITS = {1: "nCi/mL", 2: BQ_PER_ML}
 _MODALITIES = {1: "CT", 2: "SPECT"}
-_BQ_PER_DOSE_UNIT = {1: 37e6, 2: 1e6}
-_KG_PER_WEIGHT_UNIT = {1: 0.001, 2: 0.028349523, 3: 1.0, 4: 0.45359237}
+_BQ_PER_DOSE_UNIT = {1: BECQUERELS["mci"], 2: BECQUERELS["mbq"]}
+_KG_PER_WEIGHT_UNIT = {
+    code: KILOGRAMS[unit] for code, unit in enumerate(("g", "oz", "kg", "lb"), 1)
+}
+_EMISSION, _DYNAMIC, _GATED = 2, 3, 4
 _END = "end_of_header"
 _UNDATED = datetime(2000, 1, 1, 12)
 
@@ -44,8 +54,14 @@ def read(path: Path) -> Volume:
     if main.integer("data_type") not in _DTYPES:
         raise InputError(f"its data_type should be 1 to 7, not {main.text('data_type')}")
     dtype = np.dtype(_DTYPES[main.integer("data_type")])
-    calibration = (main.positive("calibration_factor") or 1) / (
-        main.positive("isotope_branching_fraction") or 1
+    factor = main.positive("calibration_factor")
+    branching = main.number("isotope_branching_fraction", 1)
+    calibrated = factor is not None and 0 < branching <= 1
+    calibration = factor / branching if factor and calibrated else 1.0
+    if len({frame.integer("bed", 0) for frame in frames}) > 1:
+        raise InputError("its frames are bed positions: stitch them in the scanner's software")
+    gated = len({frame.integer("gate", 0) for frame in frames}) > 1 or (
+        main.integer("acquisition_mode", 0) == _GATED and len(frames) > 1
     )
     blocks = [
         Block(_pointer(frame), frame.number("scale_factor", 1) * calibration) for frame in frames
@@ -58,12 +74,18 @@ def read(path: Path) -> Volume:
         units=_UNITS.get(main.integer("calibration_units", 0), ""),
         frames=tuple(times) if all(time.duration_s > 0 for time in times) else (),
         injection=_injection(main),
-        source=Source(MICROPET.name, path, _Header(main, frames)),
+        source=Source(MICROPET.name, path, _Header(main, frames), _position(main)),
         modality=_MODALITIES.get(main.integer("modality", 0), PET),
+        gates=(Gate(),) * len(frames) if gated else (),
     )
+    if volume.units and not calibrated:
+        volume = volume.doubting(
+            "units", "its calibration_factor or isotope_branching_fraction is missing or 0"
+        )
     if main.integer("decay_correction_applied", 1) == 0:
         volume = not_decay_corrected(volume)
-    return with_note(volume, note_in_comments(text))
+    note = note_in_comments(text)
+    return unless_scaled_to_suv(with_note(volume, note), note)
 
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:
@@ -71,19 +93,17 @@ def write(volume: Volume, stand_in: Path, destination: Path) -> None:
     same_frames = isinstance(origin, _Header) and len(origin.frames) == volume.frame_count
     carried = origin if same_frames else None
     voxels = written_data_file(stand_in)
-    offsets = write_blocks(volume, voxels)
-    noted = ["affine", "shape", "history", "modality"]
-    noted += [] if volume.units in (*_UNITS.values(), "") else ["units"]
-    noted += [] if volume.calibration == Calibration() else ["calibration"]
+    stored, order = on_scanner_axes(volume)
+    offsets = write_blocks(stored, voxels)
     main = carried.main if carried else None
     # XMedCon knows the format by this second line.
     lines = ["#", " ".join(f"# Header file for data file {voxels.name}".splitlines())]
-    lines += [f"# {key} := {value}" for key, value in note_comments(volume, *noted).items()]
-    lines += _block(main, _layout(volume, voxels.name, main) | _exam(volume, main))
+    lines += _block(main, _layout(stored, voxels.name, main) | _exam(volume, main))
     for index, offset in enumerate(offsets):
         time = volume.frames[index] if volume.frames else Frame(0, 0)
         values = {
             "frame": index,
+            **({"gate": index} if volume.gates and not carried else {}),
             "data_file_pointer": f"{offset >> 32} {np.uint32(offset & 0xFFFFFFFF).astype('i4')}",
             "frame_start": time.start_s,
             "frame_duration": time.duration_s,
@@ -92,6 +112,11 @@ def write(volume: Volume, stand_in: Path, destination: Path) -> None:
             "maximum": np.fmax.reduce(volume.frame(index), axis=None),
         }
         lines += _block(carried.frames[index] if carried else None, values)
+    # Last, so that however long it is, the lines that tell the format stay near the start.
+    note = header_note(
+        volume, order, *([] if volume.units in (*_UNITS.values(), "") else ["units"])
+    )
+    lines += [f"# {key} := {value}" for key, value in note.items()]
     stand_in.write_text("\n".join(lines) + "\n", "utf-8", "surrogateescape")
 
 
@@ -146,15 +171,19 @@ def _injection(main: Keys) -> Injection:
 
 
 def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, object]:
-    position = position_of(volume.affine)
+    position = written_position(volume)
     values: dict[str, object] = {
         "version": "001.910",
         "modality": {name: code for code, name in _MODALITIES.items()}.get(volume.modality, 0),
         "file_name": data_name,
         "file_type": 5,
-        "acquisition_mode": 3 if volume.frame_count > 1 else 2,
+        "acquisition_mode": _GATED
+        if volume.gates
+        else _DYNAMIC
+        if volume.frame_count > 1
+        else _EMISSION,
         "total_frames": volume.frame_count,
-        "time_frames": volume.frame_count,
+        "time_frames": 1 if volume.gates else volume.frame_count,
         "data_type": 4,
         "data_order": 1,
         "number_of_dimensions": 3,
@@ -162,7 +191,7 @@ def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, o
         "pixel_size": volume.spacing_mm[0] / 10,
         **{f"pixel_size_{a}": mm for a, mm in zip("xyz", volume.spacing_mm, strict=True)},
         "axial_plane_size": volume.spacing_mm[2] / 10,
-        "subject_orientation": CTI_POSITIONS.index(position) + 1 if position else 0,
+        "subject_orientation": CTI_POSITIONS.index(position) + 1,
         "calibration_units": {name: code for code, name in _UNITS.items()}.get(volume.units, 0),
         "calibration_factor": 1,
         "isotope_branching_fraction": 1,

@@ -12,11 +12,13 @@ import numpy as np
 
 from lowpet_data.formats import bids
 from lowpet_data.formats.catalog import ANALYZE, NIFTI, data_file
-from lowpet_data.formats.note import make_note, with_note
+from lowpet_data.formats.note import make_note, unless_scaled_to_suv, with_note
 from lowpet_data.formats.raw import Block, check_size, open_binary, read_blocks
+from lowpet_data.formats.sidecar_fields import with_sidecar
 from lowpet_data.volume import Frame, Source, Volume
 
 _NOTE_PREFIX = b"lowpet "
+_NOTED = ("units", "modality", "history", "frames", "gates", "injection", "calibration", "voxels")
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _SECONDS_PER_UNIT = {8: 1.0, 16: 0.001}
 _SPACE_BITS, _TIME_BITS, _MM_CODE = 0o07, 0o70, 2
@@ -45,9 +47,11 @@ def read(path: Path) -> Volume:
     sidecar = bids.read_sidecar(path)
     volume = Volume(data, affine, source=Source(NIFTI.name, path, _Header(header, sidecar)))
     volume = replace(volume, frames=_equal_frames(header, volume.frame_count))
-    for extension in filter(_is_note, header.extensions):
-        volume = with_note(volume, extension.content.removeprefix(_NOTE_PREFIX).decode())
-    return bids.with_sidecar(volume, sidecar)
+    notes = (
+        each.content.removeprefix(_NOTE_PREFIX) for each in header.extensions if _is_note(each)
+    )
+    note = next(notes, b"").decode()
+    return unless_scaled_to_suv(with_sidecar(with_note(volume, note), sidecar), note)
 
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:
@@ -57,9 +61,9 @@ def write(volume: Volume, stand_in: Path, destination: Path) -> None:
     header = image.header
     durations = {frame.duration_s for frame in volume.frames}
     if volume.frame_count > 1 and (volume.frames or not carried):
-        header["pixdim"][4] = durations.pop() if len(durations) == 1 else 0
+        header["pixdim"][4] = durations.pop() if len(durations) == 1 and not volume.gates else 0
         header.set_xyzt_units("mm", "sec")
-    note = make_note(volume, "units", "modality", "history", "frames", "injection", "calibration")
+    note = make_note(volume, *_NOTED)
     header.extensions[:] = [extension for extension in header.extensions if not _is_note(extension)]
     header.extensions.append(nib.nifti1.Nifti1Extension("comment", _NOTE_PREFIX + note.encode()))
     with _open_for_writing(stand_in) as file:

@@ -1,38 +1,54 @@
 """One line of JSON, kept inside a file, for what its format has no field for.
 
 A writer names the parts to keep, so that a field which the format does have stays the only copy
-and a user's correction to it counts.
+and a user's correction to it counts. Other programs copy a header, note included, when they scale,
+crop or sum an image, so the note holds a digest of the voxels that its units are true of.
 """
 
 import json
 import re
 import textwrap
-from dataclasses import asdict, replace
+import zlib
+from dataclasses import asdict, astuple, replace
 from typing import Any
 
 import numpy as np
 
-from lowpet_data.suv import as_factors
-from lowpet_data.volume import Calibration, Factors, Frame, Injection, Volume
+from lowpet_data.errors import InputError
+from lowpet_data.formats.position import in_noted_order
+from lowpet_data.suv import as_factors, unit_factor
+from lowpet_data.volume import SUV, Calibration, Factors, Frame, Gate, Injection, Volume
+
+# No scan's hottest voxel has so low an SUV, but an SUV image that is taken for Bq/mL does.
+_LEAST_SUV_MAX = 0.005
 
 
-def make_note(volume: Volume, *parts: str) -> str:
+def make_note(volume: Volume, *parts: str, **others: Any) -> str:
     values: dict[str, Any] = {
         "affine": volume.affine.tolist(),
         "shape": volume.data.shape[:3],
         "units": volume.units,
         "modality": volume.modality,
         "history": volume.history,
-        "frames": [(frame.start_s, frame.duration_s) for frame in volume.frames],
+        "frames": [astuple(frame) for frame in volume.frames],
+        "gates": [astuple(gate) for gate in volume.gates],
         "injection": asdict(volume.injection),
         "calibration": asdict(volume.calibration),
+        "voxels": _digest(volume) if "voxels" in parts else None,
     }
-    return json.dumps({part: values[part] for part in parts}, default=float, separators=(",", ":"))
+    note = {part: values[part] for part in parts} | others
+    return json.dumps(note, default=float, separators=(",", ":"))
 
 
-def note_comments(volume: Volume, *parts: str) -> dict[str, str]:
-    """The note as keys and values for a text header's comments, in lines short enough for C."""
-    note = re.sub("[ ;=]", lambda found: f"\\u{ord(found[0]):04x}", make_note(volume, *parts))
+def header_note(volume: Volume, order: list[list[int]], *parts: str) -> dict[str, str]:
+    """The note as keys and values for a text header's comments, in lines short enough for C.
+
+    `order` takes the stored axes back to the volume's.
+    """
+    parts += ("affine", "shape", "history", "modality", "gates", "voxels")
+    parts += () if volume.calibration == Calibration() else ("calibration",)
+    note = make_note(volume, *parts, order=order)
+    note = re.sub("[ ;=]", lambda found: f"\\u{ord(found[0]):04x}", note)
     pieces = textwrap.wrap(note, 160, break_on_hyphens=False)
     return {f"lowpet note [{number}]": piece for number, piece in enumerate(pieces, 1)}
 
@@ -42,11 +58,71 @@ def note_in_comments(header: str) -> str:
 
 
 def with_note(volume: Volume, text: str) -> Volume:
-    """`volume` with the parts in the note, but for those that no longer fit the voxels.
+    """`volume` with the parts in the note, but for those that no longer fit the voxels."""
+    note = json.loads(text or "{}")
+    volume = _located(volume, note)
+    noted = replace(volume, **_parts(volume, note))
+    if volume.units and volume.units != note.get("units", volume.units):
+        return replace(noted, units=volume.units, calibration=volume.calibration)
+    if "voxels" in note and note["voxels"] != _digest(noted):
+        if volume.units:
+            return replace(noted, calibration=Calibration(decay=noted.calibration.decay))
+        if noted.units:
+            return noted.doubting("units", _changed_since(noted))
+    return noted
 
-    Other programs copy a header, note included, when they crop, resample or sum an image.
+
+def unless_scaled_to_suv(volume: Volume, text: str) -> Volume:
+    """For the image as it was finally read, whose sidecar or header may be as stale as its note.
+
+    Unless a digest vouches for them, values in Bq/mL that could only be SUV lose their units.
     """
     note = json.loads(text or "{}")
+    if not note or volume.units != note.get("units", volume.units):
+        return volume
+    if not volume.units.endswith("/mL") or note.get("voxels") == _digest(volume):
+        return volume
+    try:
+        factor = unit_factor(volume, SUV).max()
+    except InputError:
+        return volume
+    if 0 < np.fmax.reduce(volume.data, axis=None) * factor < _LEAST_SUV_MAX:
+        return volume.doubting("units", _changed_since(volume))
+    return volume
+
+
+def _changed_since(volume: Volume) -> str:
+    return (
+        f"its voxels have changed since lowpet wrote them in {volume.units}. State the units that "
+        "they have now, in a NIfTI file's sidecar or in the header"
+    )
+
+
+def _digest(volume: Volume) -> str:
+    """Of the values as float32. Their order counts only where slices have their own factors."""
+    sums = np.zeros((volume.frame_count, volume.data.shape[2]), np.uint64)
+    for index in range(volume.frame_count):
+        bits = np.asarray(volume.frame(index), np.float32).view(np.uint32)
+        bits.sum(axis=(0, 1), dtype=np.uint64, out=sums[index])
+    by_slice = any(len(row) > 1 for rows in astuple(volume.calibration) for row in rows)
+    return f"{zlib.crc32((sums if by_slice else sums.sum(axis=1)).astype('<u8').tobytes()):08x}"
+
+
+def _located(volume: Volume, note: dict[str, Any]) -> Volume:
+    """In the order and at the place that it had, before a format with fixed axes took it."""
+    if "affine" not in note:
+        return volume
+    affine = np.array(note["affine"], float).reshape(4, 4)
+    order = np.array(note.get("order", [[0, 1], [1, 1], [2, 1]]), int)
+    axes = np.argsort(order[:, 0])
+    same_shape = np.array_equal(np.take(volume.data.shape, axes), note["shape"])
+    spacing_mm = np.linalg.norm(affine[:3, :3], axis=0)
+    if same_shape and np.allclose(np.take(volume.spacing_mm, axes), spacing_mm, rtol=1e-4):
+        return replace(volume, data=in_noted_order(volume.data, order), affine=affine)
+    return volume
+
+
+def _parts(volume: Volume, note: dict[str, Any]) -> dict[str, Any]:
     changes: dict[str, Any] = {key: str(note[key]) for key in ("units", "modality") if key in note}
     if "history" in note:
         changes["history"] = tuple(map(str, note["history"]))
@@ -59,11 +135,9 @@ def with_note(volume: Volume, text: str) -> Volume:
     if "calibration" in note:
         factors = {key: _factors(rows) for key, rows in note["calibration"].items()}
         changes["calibration"] = Calibration(**factors)
-    if tuple(note.get("shape", ())) == volume.data.shape[:3]:
-        located = replace(volume, affine=np.array(note["affine"], float).reshape(4, 4))
-        if np.allclose(located.spacing_mm, volume.spacing_mm, rtol=1e-4):
-            changes["affine"] = located.affine
-    return replace(volume, **changes)
+    if len(note.get("gates", ())) == volume.frame_count:
+        changes["gates"] = tuple(Gate(*map(float, gate)) for gate in note["gates"])
+    return changes
 
 
 def _factors(rows: Any) -> Factors:

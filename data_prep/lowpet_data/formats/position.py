@@ -5,10 +5,13 @@ gantry. A subject whose position is not given is taken to lie head first and sup
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from nibabel import orientations
 
 from lowpet_data.errors import InputError
+from lowpet_data.volume import Volume
 
 # The subject's directions along x, y and z, for each of DICOM's patient positions.
 _AXES = {
@@ -40,12 +43,32 @@ def centred_mm(shape: Sequence[int], spacing_mm: Sequence[float]) -> np.ndarray:
     return -(np.array(shape[:3]) - 1) / 2 * spacing_mm
 
 
-def position_of(affine: np.ndarray) -> str:
-    """The patient position that gives these axes, or empty if none does."""
-    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-    return next(
-        (name for name in _AXES if np.allclose(_directions(name), directions, atol=1e-4)), ""
+def written_position(volume: Volume) -> str:
+    return volume.source.position if volume.source and volume.source.position in _AXES else "HFS"
+
+
+def on_scanner_axes(volume: Volume) -> tuple[Volume, list[list[int]]]:
+    """A view with its axes flipped and swapped to fit its position, and the way back."""
+    own = orientations.io_orientation(volume.affine)
+    wanted = orientations.axcodes2ornt(_AXES[written_position(volume)])
+    there = orientations.ornt_transform(own, wanted)
+    turned = replace(
+        volume,
+        data=orientations.apply_orientation(volume.data, there),
+        affine=volume.affine @ orientations.inv_ornt_aff(there, volume.data.shape),
     )
+    return turned, orientations.ornt_transform(wanted, own).astype(int).tolist()
+
+
+def in_noted_order(data: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Take the way back within the array's own memory, so that each frame stays contiguous."""
+    view = orientations.apply_orientation(data, order)
+    if view.flags.f_contiguous:
+        return view
+    result = data.reshape(view.shape, order="F")
+    for frame in np.ndindex(data.shape[3:]):
+        result[..., *frame] = view[..., *frame].copy(order="F")
+    return result
 
 
 def _directions(position: str) -> np.ndarray:

@@ -60,6 +60,8 @@ def read_blocks(
         raise InputError(f"its data file {path.name} is missing: put it beside the header")
     if dtype.kind not in "uif":
         raise InputError(f"its voxels are {dtype}, not real numbers")
+    if not any(block.slope for block in blocks):
+        raise InputError("its header gives a scale factor of 0: correct that")
     data = empty_frames(shape, len(blocks))
     with open_binary(path) as file:
         for index, block in enumerate(blocks):

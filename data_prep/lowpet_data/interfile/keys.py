@@ -1,19 +1,25 @@
 """Headers of `key := value` lines, as Interfile images and Siemens list mode have them.
 
-Letter case, spaces, underscores and the marks `!` and `%` do not count in a key.
+Letter case, spaces, underscores and the marks `!` and `%` do not count in a key, and nor does the
+time zone that Siemens writes into a time's key.
 """
 
+import itertools
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
 from lowpet_data.errors import InputError
 from lowpet_data.text.numbers import parse_number
+from lowpet_data.units import Sizes, size_of
 
 MAX_HEADER_BYTES = 1 << 24
+_ZONE = re.compile(r"(?i)\s*(?:gmt|utc)\s*(?:([+-])\s*(\d\d?):?(\d\d)?)?(?=\s*\))")
 
 
 def is_interfile(path: Path) -> bool:
@@ -21,7 +27,7 @@ def is_interfile(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return re.search(rb"(?i)interfile\s*:=", file.read(1024)) is not None
+        return re.search(rb"(?i)interfile\s*:=|^\W*interfile\s*[\r\n]", file.read(1024)) is not None
 
 
 @dataclass(frozen=True)
@@ -38,15 +44,24 @@ class Keys:
         with path.open("rb") as file:
             text = file.read(MAX_HEADER_BYTES).decode("utf-8-sig", "surrogateescape")
         lines: list[str] = []
-        values: dict[str, str] = {}
         for line in re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text):
             lines.append(line)
-            key, _, value = line.partition(":=")
-            if value := _without_comment(value):
-                values.setdefault(_plain(key), value)
-            if _plain(key) == "endofinterfile":  # voxels may follow in the same file
+            if _key(line) == "endofinterfile":  # voxels may follow in the same file
                 break
-        return cls(path, tuple(lines), values)
+        return cls(path, tuple(lines), _values(lines))
+
+    def sections(self, opening_key: str) -> list[Self]:
+        """The header once for each line with this key, with the values after that line first."""
+        starts = [n for n, line in enumerate(self.lines) if _key(line) == _plain(opening_key)]
+        whole = dict(self.values)
+        return [
+            replace(self, values=ChainMap(_values(self.lines[start:stop]), whole))
+            for start, stop in itertools.pairwise([*starts, len(self.lines)])
+        ]
+
+    def first_of(self, *keys: str) -> str:
+        """The first of these keys that has a value, or else the last."""
+        return next((key for key in keys if key in self), keys[-1])
 
     def __contains__(self, key: str) -> bool:
         return _plain(key) in self.values
@@ -63,11 +78,14 @@ class Keys:
             return default
         text = self.text(key)
         try:
-            number = parse_number(text.strip("{}"))
+            # Inside braces, a comma separates the items of a list.
+            number = parse_number(text.strip("{}").replace(",", " ") if "{" in text else text)
         except ValueError:
             number = math.nan
         if not math.isfinite(number):
-            raise InputError(f"{self.path}: '{key}' should be a number, not {text[:40]!r}")
+            raise InputError(
+                f"{self.path}: '{key}' should be a number like 1250.5, not {text[:40]!r}"
+            )
         return number
 
     def integer(self, key: str, default: int | None = None) -> int:
@@ -80,6 +98,21 @@ class Keys:
         """The number, or None where it is missing or zero, as headers say "unknown"."""
         number = self.number(key, 0)
         return number if number > 0 else None
+
+    def amount(self, name: str, sizes: Sizes) -> float | None:
+        """The positive value of `name (unit)`, in the unit of `sizes`; None if that is unknown."""
+        for key in self.values:
+            found = re.fullmatch(re.escape(_plain(name)) + r"[(\[](\D+)[)\]](?:\[1\])?", key)
+            if found and (size := size_of(found[1], sizes)) and (number := self.positive(key)):
+                return number * size
+        return None
+
+    def zone(self, key: str) -> timedelta:
+        """How far the time under this key is ahead of GMT."""
+        line = next((line for line in self.lines if _key(line) == _plain(key)), "")
+        found = _ZONE.search(line.partition(":=")[0])
+        sign, hours, minutes = found.groups("0") if found else "000"
+        return timedelta(hours=int(hours), minutes=int(minutes)) * (-1 if sign == "-" else 1)
 
     def write_changed(self, path: Path, changes: Mapping[str, object]) -> None:
         """Write this header with new values. Every other line stays as it was."""
@@ -104,7 +137,19 @@ def write_keys(path: Path, values: Mapping[str, object]) -> None:
 
 
 def _plain(key: str) -> str:
-    return re.sub(r"[\s_!%]", "", key).lower()
+    return _ZONE.sub("", re.sub(r"[\s_!%]", "", key)).lower()
+
+
+def _key(line: str) -> str:
+    return _plain(line.partition(":=")[0])
+
+
+def _values(lines: Iterable[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for line in lines:
+        if value := _without_comment(line.partition(":=")[2]):
+            values.setdefault(_key(line), value)
+    return values
 
 
 def _without_comment(value: str) -> str:

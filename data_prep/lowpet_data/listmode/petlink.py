@@ -137,13 +137,12 @@ def _duration_s(keys: Keys, stream: RecordStream) -> float:
     stated_s = keys.positive(header.DURATION)
     if promised == len(stream) and stated_s:
         return stated_s
-    last_ms = stream.time_ms(last=True)
-    if last_ms is None:
+    if (clock := stream.clock_ms()) is None:
         raise InputError(
             f"{stream.path} has no time tags and does not match its header's word count and "
             "duration: check that the two files belong together"
         )
-    duration_s = (last_ms + 1) / 1000
+    duration_s = clock[1] / 1000
     if promised not in (0, len(stream)):
         log.warning(
             f"{stream.path} holds {len(stream):,} words, but its header says {promised:,}: "

@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 from lowpet_data.errors import InputError
 from lowpet_data.interfile.injection import (
-    ACTIVITY,
     INJECTED,
     STUDY,
     injection_keys,
     moment_keys,
     read_injection,
     read_moment,
+    scaled_activity_keys,
 )
 from lowpet_data.interfile.keys import Keys
 from lowpet_data.listmode.acquisition import LEAST_FRACTION, BedAcquisition, Binning
@@ -96,8 +96,7 @@ def new_header(acquisition: BedAcquisition, data_name: str, words: int) -> dict[
 def changed_keys(keys: Keys, acquisition: BedAcquisition) -> dict[str, object]:
     """The values that decimation changes. The activity is scaled, so that any SUV stays right."""
     changes: dict[str, object] = {DURATION: acquisition.duration_s, FRACTION: acquisition.fraction}
-    if activity_bq := acquisition.injection.activity_bq:
-        changes[ACTIVITY] = activity_bq * acquisition.fraction
+    changes |= scaled_activity_keys(keys, acquisition.fraction / keys.number(FRACTION, 1.0))
     if acquisition.started and acquisition.started != read_moment(keys, STUDY):
         changes |= moment_keys(STUDY, acquisition.started)
     return changes

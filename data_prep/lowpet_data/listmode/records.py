@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,8 @@ from lowpet_data.errors import InputError
 from lowpet_data.listmode.shares import BLOCK, Shares, Split, Windows
 
 _DEALERS, _CHUNKS_AT_ONCE = 2, 8
+# Sorters may swap neighbouring records. A longer step back is a clock that was reset.
+_JITTER_MS = 10
 
 # A realisation's number, some of its records, and how many of those are events.
 Piece = tuple[int, np.ndarray, int]
@@ -41,6 +43,11 @@ class RecordLayout:
         tags = np.flatnonzero(self.is_tag(records))
         positions = tags[_within(records[tags], self.time_tags)]
         return positions, (records[positions] & self.time_mask).astype(np.int64)
+
+    def since(self, origin_ms: int, times_ms: np.ndarray) -> np.ndarray:
+        """A clock that was already running may overflow, and go on from zero."""
+        elapsed = times_ms - origin_ms
+        return elapsed + (self.time_mask + 1) * (elapsed < -self.time_mask // 2)
 
 
 @dataclass(frozen=True)
@@ -70,13 +77,26 @@ class RecordStream:
                 file.seek(self.offset + first * buffer.itemsize)
                 yield first, buffer[: file.readinto(buffer.data) // buffer.itemsize]
 
-    def time_ms(self, *, last: bool) -> int | None:
-        """The first or the last time tag, if there is one."""
-        for _, records in self.chunks(backwards=last):
-            times = self.layout.times(records)[1]
-            if len(times):
-                return int(times[-1 if last else 0])
-        return None
+    def clock_ms(self) -> tuple[int, int] | None:
+        """The clock's reading at the start, and the time from then on that the tags cover.
+
+        The clock starts at zero unless its first tag comes later than the step to its second.
+        """
+        firsts = list(islice(self._times_ms(backwards=False), 2))
+        if not firsts:
+            return None
+        origin_ms = firsts[0] if firsts[0] > firsts[-1] - firsts[0] else 0
+        last_ms = self.layout.since(origin_ms, np.array(next(self._times_ms(backwards=True))))
+        if last_ms < 0:
+            raise self._runs_backwards()
+        return origin_ms, int(last_ms) + 1
+
+    def _times_ms(self, *, backwards: bool) -> Iterator[int]:
+        for _, records in self.chunks(backwards=backwards):
+            yield from self.layout.times(records)[1][:: -1 if backwards else 1].tolist()
+
+    def _runs_backwards(self) -> InputError:
+        return InputError(f"{self.path} has time tags that run backwards, so its timing is unknown")
 
     def count(self) -> dict[str, int]:
         prompts = tags = time_tags = 0
@@ -92,10 +112,10 @@ class RecordStream:
             "other_tags": tags - time_tags,
         }
 
-    def split_into(self, split: Split, files: Sequence[BinaryIO], origin_ms: int = 0) -> list[int]:
+    def split_into(self, split: Split, files: Sequence[BinaryIO]) -> list[int]:
         """Write each realisation's records to its file, and return how many are events."""
         events = [0] * len(files)
-        pieces = self._dealt(split) if isinstance(split, Shares) else self._cut(split, origin_ms)
+        pieces = self._dealt(split) if isinstance(split, Shares) else self._cut(split)
         for realization, records, count in pieces:
             files[realization].write(records.data)
             events[realization] += count
@@ -141,12 +161,16 @@ class RecordStream:
             for future in dealing:
                 yield from future.result()
 
-    def _cut(self, windows: Windows, origin_ms: int) -> Iterator[Piece]:
+    def _cut(self, windows: Windows) -> Iterator[Piece]:
         """A record's time is that of the last time tag. Each window's clock restarts at zero."""
-        now_ms, edges_ms = 0, windows.edges_ms
+        if (clock := self.clock_ms()) is None:
+            raise InputError(f"{self.path} has no time tags: split it with --by share")
+        origin_ms, now_ms, edges_ms = clock[0], 0, windows.edges_ms
         for records in self._watched_chunks():
             positions, stamps = self.layout.times(records)
-            times = np.r_[now_ms, stamps - origin_ms]
+            times = np.r_[now_ms, self.layout.since(origin_ms, stamps)]
+            if np.diff(times).min(initial=0) < -_JITTER_MS:
+                raise self._runs_backwards()
             now_ms = times[-1]
             owners = windows.assign(times)
             restarted = np.maximum(times - edges_ms[owners], 0)[1:]

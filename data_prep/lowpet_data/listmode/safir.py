@@ -28,17 +28,13 @@ _LAYOUT = RecordLayout(
 # Ring, detector and layer of each side.
 _SHIFTS = np.array([[0, 16, 48], [8, 32, 52]], np.uint64)
 _MASKS = np.array([0xFF, 0xFFFF, 0xF], np.uint64)
-_FIRST_TAG_WITHIN_MS = 1000
 
 
 @dataclass(frozen=True)
 class SafirScan:
-    """`origin_ms` is the clock's reading at the start: zero, unless it was already running."""
-
     format: ClassVar[str] = "SAFIR"
     signature: bytes
     stream: RecordStream
-    origin_ms: int
     acquisition: BedAcquisition
 
     @classmethod
@@ -48,12 +44,9 @@ class SafirScan:
             signature, mark, fraction = _HEADER.unpack(file.read(_HEADER.size))
         if mark != _FRACTION_MARK or not LEAST_FRACTION <= fraction <= 1:
             fraction = 1.0
-        first_ms, last_ms = stream.time_ms(last=False), stream.time_ms(last=True)
-        if first_ms is None or last_ms is None or last_ms < first_ms:
-            raise InputError(f"{path} has no time records that run forwards, so no duration")
-        origin_ms = first_ms if first_ms > _FIRST_TAG_WITHIN_MS else 0
-        acquisition = BedAcquisition((last_ms - origin_ms + 1) / 1000, fraction)
-        return cls(signature, stream, origin_ms, acquisition)
+        if (clock := stream.clock_ms()) is None:
+            raise InputError(f"{path} has no time records, so no duration")
+        return cls(signature, stream, BedAcquisition(clock[1] / 1000, fraction))
 
     @property
     def path(self) -> Path:
@@ -80,4 +73,4 @@ class SafirScan:
             files = [stack.enter_context(path.open("wb")) for (path,) in outputs]
             for file in files:
                 file.write(_HEADER.pack(self.signature, _FRACTION_MARK, fraction))
-            return self.stream.split_into(split, files, self.origin_ms)
+            return self.stream.split_into(split, files)

@@ -8,11 +8,11 @@ from typing import Any
 from lowpet_data.errors import InputError, did_you_mean
 from lowpet_data.listmode import find_listmode
 from lowpet_data.scanners import find_preset
+from lowpet_data.suv import MAX_WEIGHT_KG
 from lowpet_data.text.json_files import read_json
 from lowpet_data.text.numbers import parse_number
 
 DESCRIPTION_NAME = "subject.json"
-MAX_WEIGHT_KG = 700
 _NUMBERS = ("calibration", "cylinder_bq_ml", "weight_kg")
 
 

@@ -159,3 +159,43 @@ def test_skimming_agrees_with_pydicom_past_nested_sequences(tmp_path, syntax):
             element.value[0].is_undefined_length_sequence_item = element.tag.group == 8
     file = save([dataset], tmp_path) / "slice000.dcm"
     assert slices_in(skim_header(file), file) == slices_in(dcmread(file), file)
+
+
+@pytest.mark.parametrize("reference", [0, 0.5, 1], ids=["start", "middle", "end"])
+def test_frames_with_one_acquisition_time_follow_one_another(tmp_path, reference):
+    frames = [Frame(0, 15), Frame(15, 15), Frame(30, 30), Frame(60, 60), Frame(130, 150)]
+    slices = [
+        dataset
+        for frame in frames[::-1]
+        for dataset in pet_slices(
+            ActualFrameDuration=1000 * frame.duration_s,
+            FrameReferenceTime=1000 * (31 + frame.start_s + reference * frame.duration_s),
+        )
+    ]
+    assert list(read_volume(save(slices, tmp_path)).frames) == frames
+
+
+@pytest.mark.parametrize("again", [slice(None), slice(2, 3)], ids=["all", "one"])
+@pytest.mark.parametrize("build", [pet_slices, dynamic_slices, lambda: enhanced(dynamic_slices())])
+def test_slices_that_were_exported_twice_count_once(tmp_path, build, again):
+    expected = read_volume(save(build(), tmp_path))
+    copies = build()[again]
+    for dataset in copies:
+        dataset.InstanceNumber += 100
+    volume = read_volume(save(copies, tmp_path, "again"))
+    np.testing.assert_array_equal(volume.data, expected.data)
+    assert volume.frames == expected.frames
+
+
+def test_two_reconstructions_in_one_series_are_not_frames(tmp_path):
+    with pytest.raises(InputError, match="different images of the same place and time"):
+        read_volume(save(pet_slices() + pet_slices(2 * stored_ramp()), tmp_path))
+
+
+@pytest.mark.parametrize(("slopes", "cause"), [([1, None, 1, 1], "slice001"), ([0] * 4, "is 0")])
+def test_a_missing_or_zero_slope_is_not_taken_for_one(tmp_path, slopes, cause):
+    slices = pet_slices()
+    for dataset, slope in zip(slices, slopes, strict=True):
+        dataset.RescaleSlope = slope
+    with pytest.raises(InputError, match=cause):
+        read_volume(save(slices, tmp_path))

@@ -77,6 +77,16 @@ CASES = {
         WEIGHT_G / DOSE_BQ * 2 ** (97 * 3600 / 282276),
     ),
     "injection date not anonymised": (injected("20190817100000+0200"), SUV_PER_BQ_ML),
+    "injection in another zone": (
+        injected("20250102150000+0000") | {"TimezoneOffsetFromUTC": "-0500"},
+        SUV_PER_BQ_ML,
+    ),
+    "zone told by the time of day": (injected("20250102150000+0000"), SUV_PER_BQ_ML),
+    "late scan": (
+        {"drug": {"RadiopharmaceuticalStartTime": "020000"}},
+        SUV_PER_BQ_ML * math.exp(8 * 3600 * RATE),
+    ),
+    "empty per-frame sequence": ({"PerFrameFunctionalGroupsSequence": []}, SUV_PER_BQ_ML),
     "already SUV": ({"Units": "GML"}, 1),
     "LBM": (normalised("LBM", "M"), 70 / (1.1 * 70 - 120 * 0.16)),
     "James": (normalised("LBMJAMES128", "F"), 70 / (1.07 * 70 - 148 * 0.16)),
@@ -144,6 +154,17 @@ def test_enhanced_units(tmp_path, units, factor):
         ({"DecayCorrection": None}, "DecayCorrection"),
         (injected("20250105100000", RadionuclideHalfLife=282276), "cannot be right"),
         ({"Units": "GML", "SUVType": "LBM"}, "PatientSize"),
+        (injected("20250102130000"), r"2.00 h after its scan.*RadiopharmaceuticalStartDateTime"),
+        (injected("20250102113000"), "0.50 h after its scan"),
+        ({"drug": {"RadiopharmaceuticalStartTime": "130000"}}, r"StartTime \(0018,1072\) is 2.0 h"),
+        (
+            {"drug": {"RadiopharmaceuticalStartTime": "220000"}},
+            r"StartTime \(0018,1072\) is 11.0 h",
+        ),
+        (injected("20250101100000"), "13.7 half-lives"),
+        ({"drug": {"RadionuclideHalfLife": 282276}}, "time of day alone"),
+        (injected("20241203100000", RadionuclideHalfLife=282276), "StartDateTime"),
+        ({"RescaleSlope": None}, "RescaleSlope|does not state"),
         ({"Units": "PROPCNTS"}, "PROPCNTS"),
         ({"Units": "CNTS"}, "CNTS"),
         ({"Units": "CPS", "CorrectedImage": ["DCAL"]}, "CPS"),
@@ -155,3 +176,12 @@ def test_a_series_without_suv_is_read_and_written_but_not_converted(tmp_path, el
         np.testing.assert_array_equal(version.data, RAMP)
         with pytest.raises(InputError, match=named):
             in_units(version, SUV)
+
+
+def test_an_enhanced_file_s_times_may_each_have_their_own_zone(tmp_path):
+    (whole,) = enhanced(pet_slices(**injected("20250102150000+0000")))
+    whole.DecayCorrectionDateTime, whole.TimezoneOffsetFromUTC = "20250102170000+0100", "-0500"
+    for groups in whole.PerFrameFunctionalGroupsSequence:
+        groups.FrameContentSequence[0].FrameAcquisitionDateTime = "20250102160100+0000"
+    volume = read_volume(save([whole], tmp_path))
+    assert (volume.injection.delay_s, volume.frames[0].start_s) == (3600, 60)

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +7,8 @@ import pytest
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume, write_volume
-from support.dicom import enhanced, pet_slices, save
+from lowpet_data.volume import STANDARD_DEVIATION, Gate
+from support.dicom import enhanced, item, pet_slices, save
 from support.volumes import scan
 
 
@@ -83,3 +85,73 @@ def test_what_dicom_cannot_hold_is_refused_and_leaves_nothing(tmp_path, changes,
     with pytest.raises(InputError, match=message):
         write_volume(replace(scan(), **changes), tmp_path / "out.dcm")
     assert not list(tmp_path.iterdir())
+
+
+def gated_slices():
+    slices = []
+    for gate in range(3):
+        timing = {"TriggerTime": 300 * gate, "FrameTime": 290 + gate, "IntervalsAcquired": gate}
+        slices += pet_slices(SeriesType=["GATED", "IMAGE"], RescaleSlope=gate + 1, **timing)
+    for number, dataset in enumerate(slices):
+        dataset.SpecificCharacterSet, dataset.ImageComments = "ISO_IR 192", f"Срез {number}"
+        if number != 5:
+            dataset.private_block(0x0009, "vendor", create=True).add_new(0xA6, "SL", number)
+    return slices
+
+
+def test_each_slice_keeps_its_own_gate_and_private_elements(tmp_path):
+    source = gated_slices()
+    slices = written(read_volume(save(source[::-1], tmp_path / "in")), tmp_path / "out")
+    for theirs, ours in zip(source, slices, strict=True):
+        for key in ("TriggerTime", "FrameTime", "IntervalsAcquired", "ImageComments", 0x000910A6):
+            assert ours.get(key) == theirs.get(key)
+        assert ours.SeriesType[0] == "GATED"
+
+
+@pytest.mark.parametrize("ending", [".nii", ".img", ".hv", ".dcm"])
+def test_gates_stay_gates_through_any_format(tmp_path, ending):
+    volume = read_volume(save(gated_slices(), tmp_path / "in"))
+    assert volume.gates == (Gate(0, 290), Gate(300, 291), Gate(600, 292))
+    between = read_volume(write_volume(volume, tmp_path / f"between{ending}"))
+    last = written(between, tmp_path / "out.dcm")[-1]
+    assert (last.SeriesType[0], last.TriggerTime, last.FrameTime) == ("GATED", 600, 292)
+    assert (last.pixel_array * last.RescaleSlope).max() == pytest.approx(180)
+
+
+def test_a_series_whose_files_are_gone_is_still_written(tmp_path):
+    volume = read_volume(save(gated_slices(), tmp_path / "in"))
+    shutil.rmtree(tmp_path / "in")
+    last = written(volume, tmp_path / "out")[-1]
+    assert (last.StudyInstanceUID, last.TriggerTime) == ("1.2.3", 600)
+
+
+def test_an_enhanced_file_s_animal_and_anonymity_are_kept(tmp_path):
+    kept = {
+        "AnatomicalOrientationType": "QUADRUPED",
+        "PatientSpeciesDescription": "Mus musculus",
+        "PatientPosition": "HFP",
+        "PatientIdentityRemoved": "YES",
+        "ClinicalTrialSubjectID": "7",
+    }
+    strain = {
+        "StrainCodeSequence": [item(CodeMeaning="Mäuse")],
+        "SpecificCharacterSet": "ISO_IR 100",
+    }
+    volume = read_volume(save(enhanced(pet_slices(**kept, **strain)), tmp_path / "in"))
+    last = written(volume, tmp_path / "out")[-1]
+    assert {key: last.get(key) for key in kept} == kept
+    assert last.StrainCodeSequence[0].CodeMeaning == "Mäuse"
+
+
+def test_an_uncertainty_map_is_plainly_a_series_of_its_own(tmp_path):
+    source = pet_slices(SeriesNumber=3, SeriesDescription="PET WB Corrected, TOF and PSF, 3i 21s")
+    volume = read_volume(save(source, tmp_path / "in"))
+    step = "denoised by lowpet 0.2.0 anydose, weights sha256:0123456789ab"
+    denoised = volume.derived(volume.data, step)
+    image = written(denoised, tmp_path / "image")[0]
+    deviation = written(denoised.derived(volume.data, STANDARD_DEVIATION), tmp_path / "sd")[0]
+    for key in ("SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "ImageType"):
+        assert deviation.get(key) != image.get(key)
+    assert deviation.SeriesDescription.startswith("Uncertainty")
+    assert "denoised" in image.SeriesDescription
+    assert image.DerivationDescription == step

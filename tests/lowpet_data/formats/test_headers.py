@@ -136,6 +136,31 @@ def test_a_faulty_inveon_header_is_explained(tmp_path, old, new, message):
         read_volume(inveon(tmp_path, INVEON.replace(old, new)))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("calibration_factor 1.5e+004", "calibration_factor 0", "calibration_factor"),
+        ("calibration_factor 1.5e+004", "", "calibration_factor"),
+        ("fraction 0.967", "fraction 0", "isotope_branching_fraction"),
+        ("calibration_units 1", "calibration_units 3", "units"),
+        ("dose_units 1", "dose_units 0", "dose_units"),
+        ("weight_units 1", "weight_units 7", "subject_weight_units"),
+    ],
+)
+def test_an_inveon_scan_without_calibration_or_units_has_no_suv(tmp_path, old, new, named):
+    volume = read_volume(inveon(tmp_path, INVEON.replace(old, new)))
+    with pytest.raises(InputError, match=named):
+        in_units(volume, SUV)
+    with pytest.raises(InputError):
+        in_units(read_volume(write_volume(volume, tmp_path / "copy.img")), SUV)
+
+
+def test_an_inveon_s_gates_are_gates_and_its_beds_are_not_frames(tmp_path):
+    assert read_volume(inveon(tmp_path, INVEON.replace("frame 1", "frame 1\ngate 1"))).gates
+    with pytest.raises(InputError, match="bed positions"):
+        read_volume(inveon(tmp_path, INVEON.replace("frame 1", "frame 1\nbed 1")))
+
+
 def test_interfile_defaults_to_big_endian_and_spaces_slices_in_pixels(tmp_path):
     volume = read_volume(interfile(tmp_path))
     np.testing.assert_array_equal(volume.data, STORED / 4)

@@ -56,7 +56,7 @@ def test_xmedcon_reads_micropet_and_interfile(tmp_path, ending, frames):
     path = write_volume(volume, tmp_path / f"ours{ending}")
     run("medcon", "-f", path, "-n", "-qc", "-c", "nifti", "-o", tmp_path / "theirs")
     theirs = nib.load(tmp_path / "theirs.nii")
-    np.testing.assert_array_equal(np.squeeze(theirs.get_fdata()), volume.data)
+    np.testing.assert_array_equal(np.squeeze(theirs.get_fdata()), volume.data[:, :, ::-1])
     assert theirs.header.get_zooms()[:3] == pytest.approx(volume.spacing_mm)
 
 

@@ -3,6 +3,7 @@
 import tracemalloc
 from dataclasses import astuple, replace
 
+import nibabel as nib
 import numpy as np
 import pytest
 from hypothesis import given
@@ -114,3 +115,37 @@ def test_an_absurd_header_is_refused(tmp_path, key, value, cause):
     Keys.read(path).write_changed(path, {key: value})
     with pytest.raises(InputError, match=cause):
         write_volume(read_volume(path), tmp_path / "copy.dcm")
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_long_history_survives(tmp_path, ending):
+    step = "denoised by lowpet 0.2.0 anydose, weights sha256:0123456789ab"
+    volume = replace(scan(), history=(step,) * 300)
+    assert read_volume(write_volume(volume, tmp_path / f"long{ending}")).history == volume.history
+
+
+@pytest.mark.parametrize(
+    ("ending", "data", "lines"),
+    [
+        (".hv", ".v", {"patient orientation:=head_in", "patient rotation:=supine"}),
+        (".img", ".img", {"subject_orientation 4"}),
+    ],
+)
+@given(
+    degrees=st.tuples(*[st.sampled_from([0, 90, 180])] * 3),
+    signs=st.tuples(*[st.sampled_from([-1, 1])] * 3),
+)
+def test_fixed_axes_get_their_voxels_head_first_and_supine(
+    tmp_path_factory, ending, data, lines, degrees, signs
+):
+    folder, volume = tmp_path_factory.mktemp("axes"), scan(degrees=degrees, signs=signs)
+    header = write_volume(volume, folder / f"scan{ending}")
+    ras = nib.as_closest_canonical(nib.Nifti1Image(volume.data, volume.affine))
+    lpi = ras.slicer[::-1, ::-1, ::-1]
+    stored = np.fromfile(folder / f"scan{data}", "<f4").reshape(lpi.shape, order="F")
+    np.testing.assert_array_equal(stored, lpi.get_fdata())
+    text = header.read_text().splitlines()
+    assert lines <= set(text)
+    header.write_text("\n".join(line for line in text if "lowpet note" not in line))
+    axes = slice(4 if ending == ".hv" else 3)  # microPET has no origin
+    np.testing.assert_allclose(read_volume(header).affine[:, axes], lpi.affine[:, axes], atol=1e-4)

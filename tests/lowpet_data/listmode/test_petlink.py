@@ -19,7 +19,7 @@ from lowpet_data.listmode import (
     write_realizations,
 )
 from lowpet_data.volume import Injection
-from support.listmode import HEADER, numbered_words, petlink
+from support.listmode import HEADER, TIME, addresses, numbered_words, petlink
 
 
 @pytest.mark.parametrize("name", ["small_listmode_file.l", "PET_ACQ_small.l.hdr.STIR"])
@@ -153,3 +153,36 @@ def test_damage_is_only_ever_an_input_error(tmp_path_factory, line, value, words
         ):
             parts = write_realizations(scan, split, folder / name)
             assert sum(part["events"] for part in parts) == events
+
+
+@pytest.mark.parametrize("first_ms", [500, 6_664_894, (1 << 29) - 30])
+def test_windows_count_from_a_clock_that_was_already_running(tmp_path, first_ms):
+    words = numbered_words()
+    tags = words >> 29 == TIME >> 29
+    words[tags] = TIME + (np.arange(100) + first_ms) % (1 << 29)
+    scan = open_listmode(petlink(tmp_path, words, seconds=0))
+    assert scan.acquisition.duration_s == 0.1
+    write_realizations(scan, Windows(0.5, 2, 0.1), tmp_path / "halves")
+    for half in (0, 1):
+        path = tmp_path / "halves" / f"scan_r{half + 1}.l"
+        assert addresses(path).tolist() == list(range(2500 * half, 2500 * (half + 1)))
+        assert np.fromfile(path, "<u4")[0] == TIME
+
+
+def test_a_clock_that_is_reset_gives_no_windows(tmp_path):
+    scan = open_listmode(petlink(tmp_path, np.tile(numbered_words(50), 2)))
+    with pytest.raises(InputError, match="run backwards"):
+        write_realizations(scan, Windows(0.5, 2, 0.1), tmp_path / "halves")
+
+
+def test_zones_and_units_in_the_keys_survive_decimation(tmp_path):
+    def edit(text):
+        text = text.replace("GMT+00:00):=00:10", "GMT+05:30):=05:40")
+        return text.replace("(Bq):=4.65e+007", "(MBq):=46.5")
+
+    scan = open_listmode(petlink(tmp_path, seconds=100, edit=edit))
+    (share,) = write_realizations(scan, Shares(0.5, 1), tmp_path / "share")
+    assert "(MBq):=23.25" in share["file"].read_text()
+    for each in (scan, open_listmode(share["file"])):
+        injection = each.acquisition.injection
+        assert (injection.delay_s, injection.activity_bq) == (2400, 46.5e6)

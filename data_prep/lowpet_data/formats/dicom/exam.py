@@ -8,19 +8,20 @@ from datetime import datetime, timedelta
 import numpy as np
 from pydicom import Dataset
 
+from lowpet_data.formats.dicom.delay import read_delay
 from lowpet_data.formats.dicom.slices import Slice
-from lowpet_data.formats.dicom.stacking import Stack, acquired
+from lowpet_data.formats.dicom.stacking import Stack, acquired, default_date, is_gated
 from lowpet_data.formats.dicom.tags import (
     GE_SCAN_TIME,
     first_item,
     moment,
     number,
+    scanner_zone,
     text,
-    time_of_day,
 )
-from lowpet_data.formats.dicom.units import to_body_weight_suv, weight_kg
+from lowpet_data.formats.dicom.units import weight_kg
 from lowpet_data.isotopes import HALF_LIVES_S, decay_factor, isotope_name
-from lowpet_data.suv import EARLIEST_START_S, as_factors, is_possible_delay
+from lowpet_data.suv import as_factors, to_body_weight
 from lowpet_data.volume import SUV, Calibration, Frame, Injection
 
 # DICOM's legacy SNOMED codes and their meanings.
@@ -39,22 +40,17 @@ RADIONUCLIDE_CODES = {
 _LARGEST_DOSE_IN_MBQ = 1e4
 _DAY = timedelta(days=1)
 _CLOCK_ROUNDING = timedelta(seconds=1)
-_SHORT_LIFE_S = 3 * 3600
 
 
 @dataclass(frozen=True)
 class Exam:
-    """`started` is the moment that the frames count from."""
+    """`started` is the moment that the frames count from. `doubt` says why there is no delay."""
 
     started: datetime | None
     frames: tuple[Frame, ...]
     injection: Injection
     calibration: Calibration
-
-
-def default_date(header: Dataset) -> str:
-    """For times without their own date. With none at all, any one day serves."""
-    return text(header, "SeriesDate") or text(header, "StudyDate") or "20000101"
+    doubt: str
 
 
 def decay_correction(header: Dataset) -> str:
@@ -73,10 +69,11 @@ def read_exam(header: Dataset, stack: Stack, units: str, voxel_ml: float) -> Exa
     correction, delay_s, decay = decay_correction(header), None, np.zeros((1, 1))
     if correction == "NONE" and half_life_s and np.abs(starts_s).max() < 1e3 * half_life_s:
         decay = np.vectorize(decay_factor)(half_life_s, starts_s, durations_s)
+    doubt = ""
     if correction == "ADMIN":
         delay_s = 0.0
     elif started and (correction == "START" or as_factors(decay)):
-        delay_s = _delay_s(drug, started, half_life_s)
+        delay_s, doubt = read_delay(drug, started, scanner_zone(header), half_life_s)
     dose = number(drug, "RadionuclideTotalDose")
     tracer = first_item(drug, "RadiopharmaceuticalCodeSequence").get("CodeMeaning")
     injection = Injection(
@@ -92,7 +89,7 @@ def read_exam(header: Dataset, stack: Stack, units: str, voxel_ml: float) -> Exa
     calibration = Calibration(
         as_factors(to_bq_per_ml), as_factors(to_suv), () if SUV in units else as_factors(decay)
     )
-    return Exam(started, frames if durations_s.min() > 0 else (), injection, calibration)
+    return Exam(started, frames if durations_s.min() > 0 else (), injection, calibration, doubt)
 
 
 def _table(stack: Stack, value: Callable[[Slice], float]) -> np.ndarray:
@@ -106,7 +103,7 @@ def _isotope(code: Dataset) -> str:
 
 def _started(header: Dataset, stack: Stack, half_life_s: float | None) -> datetime | None:
     """The moment that a START series is corrected to."""
-    if stated := moment(text(header, "DecayCorrectionDateTime")):
+    if stated := moment(text(header, "DecayCorrectionDateTime"), scanner_zone(header)):
         return stated
     date = default_date(header)
     series = moment(date + text(header, "SeriesTime"))
@@ -115,7 +112,7 @@ def _started(header: Dataset, stack: Stack, half_life_s: float | None) -> dateti
         key=lambda entry: (acquired(entry, date) or datetime.max, entry.reference_ms),
     )
     earliest = acquired(first, date)
-    scan = moment(text(header, GE_SCAN_TIME))
+    scan = moment(text(header, GE_SCAN_TIME), scanner_zone(header))
     if earliest is None:
         return scan or series
     if scan:
@@ -137,28 +134,21 @@ def _starts_s(header: Dataset, stack: Stack, started: datetime | None) -> np.nda
     date, zero = default_date(header), started or datetime.min
     starts_s = _table(stack, lambda s: ((acquired(s, date) or zero) - zero).total_seconds())
     references_s = _table(stack, lambda entry: entry.reference_ms / 1000)
-    if np.ptp(starts_s) > 0 or references_s.shape[1] == 1:
+    if np.ptp(starts_s, axis=1).any() or references_s.shape[1] == 1 or is_gated(stack, header):
         return starts_s
-    # Some scanners give every frame the scan's start time.
-    if references_s.min() > 0:
-        references_s -= _table(stack, lambda entry: entry.duration_ms / 2000)
-    return starts_s + references_s - references_s.min()
+    # Some scanners give every frame the scan's start time. Their reference time is each frame's
+    # middle, start or end: whichever makes the frames follow one another.
+    durations_s = _table(stack, lambda entry: entry.duration_ms / 1000)
+    readings = (references_s - share * durations_s for share in (0.5, 0, 1))
+    offsets_s = min(readings, key=lambda starts: _misfit_s(starts, durations_s))
+    return starts_s + offsets_s - offsets_s[:, :1]
 
 
-def _delay_s(drug: Dataset, started: datetime, half_life_s: float | None) -> float | None:
-    stamp = text(drug, "RadiopharmaceuticalStartDateTime")
-    time = time_of_day(text(drug, "RadiopharmaceuticalStartTime") or stamp[8:])
-    injected = moment(stamp) or moment(stamp + text(drug, "RadiopharmaceuticalStartTime"))
-    if injected:
-        delay_s = (started - injected).total_seconds()
-        # An anonymiser may have shifted one date. Only a short life then fixes the day.
-        life_s = half_life_s or math.inf
-        if life_s > _SHORT_LIFE_S or is_possible_delay(delay_s, life_s):
-            return delay_s
-    if time is None:
-        return None
-    since = started - datetime.combine(started, datetime.min.time()) - time
-    return (since.total_seconds() - EARLIEST_START_S) % _DAY.total_seconds() + EARLIEST_START_S
+def _misfit_s(starts_s: np.ndarray, durations_s: np.ndarray) -> float:
+    """Frames may have gaps between them, but they do not overlap or begin before the series."""
+    gaps_s = np.diff(starts_s) - durations_s[:, :-1]
+    impossible_s = -gaps_s.clip(max=0).sum() - starts_s[:, 0].clip(max=0).sum()
+    return float(gaps_s.clip(min=0).sum() + 100 * impossible_s)
 
 
 def _unit_factors(
@@ -167,7 +157,8 @@ def _unit_factors(
     """To Bq/mL and to SUV, with zeros for unknown."""
     unknown = np.zeros((1, 1))
     if units.startswith(SUV):
-        return unknown, np.full((1, 1), to_body_weight_suv(header, units))
+        height, sex = number(header, "PatientSize"), text(header, "PatientSex")
+        return unknown, np.full((1, 1), to_body_weight(units, weight_kg(header), height, sex))
     if units == "CNTS":
         to_bq_per_ml = _table(stack, lambda entry: entry.philips_to_bq_per_ml)
         to_suv = _table(stack, lambda entry: entry.philips_to_suv)

@@ -1,11 +1,13 @@
 """The elements that all slices of a written series share."""
 
 import copy
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.tag import BaseTag
 from pydicom.uid import generate_uid
 from pydicom.valuerep import format_number_as_ds
 
@@ -14,6 +16,7 @@ from lowpet_data.formats.dicom import tags
 from lowpet_data.formats.dicom.exam import RADIONUCLIDE_CODES
 from lowpet_data.formats.dicom.slices import PET_CLASS
 from lowpet_data.formats.dicom.stacking import LPS_TO_RAS
+from lowpet_data.formats.dicom.tags import date_and_time
 from lowpet_data.volume import BQ_PER_ML, SUV, Injection, Volume
 
 UNIT_WORDS = {BQ_PER_ML: "BQML", SUV: "GML", "1/cm": "1CM", "": "NONE"} | {
@@ -24,46 +27,60 @@ _MAY_BE_EMPTY = """PatientName PatientID PatientBirthDate PatientSex StudyID Acc
     ReferringPhysicianName Manufacturer PositionReferenceIndicator CorrectedImage CollimatorType
     PatientOrientationCodeSequence PatientGantryRelationshipCodeSequence""".split()  # noqa: SIM905
 _KEPT = """StudyInstanceUID StudyDate StudyTime StudyDescription FrameOfReferenceUID SeriesNumber
-    SeriesDescription BodyPartExamined PatientSize PatientAge IssuerOfPatientID
-    ManufacturerModelName""".split()  # noqa: SIM905
-# True of one source slice or of its stored pixels, and false of what is written.
+    SeriesDescription BodyPartExamined ManufacturerModelName InstitutionName PatientPosition
+    TimezoneOffsetFromUTC BurnedInAnnotation RecognizableVisualFeatures
+    LongitudinalTemporalInformationModified LossyImageCompression ProtocolName ReconstructionMethod
+    AttenuationCorrectionMethod ScatterCorrectionMethod RandomsCorrectionMethod
+    ConvolutionKernel""".split()  # noqa: SIM905
+# The subject, animal or human, and the trial with its record of de-identification.
+_KEPT_GROUPS = (0x0010, 0x0012)
+_UNITS = ("Units", "RescaleType", "SUVType")
+# True of the source's stored pixels or of its files, and false of what is written.
 _STALE = """SmallestImagePixelValue LargestImagePixelValue SmallestPixelValueInSeries
     LargestPixelValueInSeries PixelPaddingValue PixelPaddingRangeLimit WindowCenter WindowWidth
     WindowCenterWidthExplanation VOILUTFunction VOILUTSequence IconImageSequence NumberOfFrames
-    RealWorldValueMappingSequence AcquisitionDateTime AcquisitionNumber InstanceCreatorUID
-    PrimaryPromptsCountsAccumulated SecondaryCountsAccumulated SliceSensitivityFactor
-    ScatterFractionFactor DeadTimeFactor SourceImageSequence SliceLocation""".split()  # noqa: SIM905
+    RealWorldValueMappingSequence InstanceCreatorUID SourceImageSequence
+    PerFrameFunctionalGroupsSequence SharedFunctionalGroupsSequence""".split()  # noqa: SIM905
 
 
 def decimal(value: float) -> str:
     return format_number_as_ds(float(f"{value:.12g}"))
 
 
-def date_and_time(moment: datetime) -> tuple[str, str]:
-    return f"{moment:%Y%m%d}", f"{moment:%H%M%S.%f}"
+def copied_elements(source: Dataset, wanted: Iterable[BaseTag]) -> Dataset:
+    copied = Dataset()
+    for tag in wanted:
+        # A malformed value is left out. An unknown type is damage, and may hide units or geometry.
+        with suppress(*tags.DAMAGE if tag.is_private else tags.MALFORMED):
+            if tag.element:  # a group's length would no longer be true
+                copied[tag] = copy.deepcopy(source[tag])
+    return copied
 
 
 def copied_header(source: Dataset, new_units: str | None) -> Dataset:
     """The source's header, with its times and private tags, so that a viewer gets the same SUV."""
-    header = Dataset()
-    for tag in source.keys():  # noqa: SIM118
-        # A malformed value is left out. An unknown type is damage, and may hide units or geometry.
-        with suppress(*tags.DAMAGE if tag.is_private else tags.MALFORMED):
-            header.add(copy.deepcopy(source[tag]))
-    for keyword in _STALE:
-        header.pop(keyword, None)
+    header = copied_elements(source, source.keys())
     if new_units is not None:
         _set_units(header, new_units)
-    if header.get("Units") != "CNTS":
-        # Philips' factors then refer to the stored pixels, which get new slopes.
-        header.pop(tags.PHILIPS_TO_SUV, None)
-        header.pop(tags.PHILIPS_TO_BQ_PER_ML, None)
+    for tag in uncopied_tags(header) - set(map(tags.tag, _UNITS)):
+        header.pop(tag, None)
     return header
+
+
+def uncopied_tags(header: Dataset) -> set[BaseTag]:
+    """Those that no slice takes from its own source, under this shared header."""
+    # Unless they are counts, Philips' factors refer to the stored pixels, which get new slopes.
+    philips = (tags.PHILIPS_TO_SUV, tags.PHILIPS_TO_BQ_PER_ML)
+    return set(
+        map(tags.tag, [*_STALE, *_UNITS, *(() if header.get("Units") == "CNTS" else philips)])
+    )
 
 
 def new_header(volume: Volume, units: str, started: datetime, source: Dataset) -> Dataset:
     """A header made from the volume, in the study of `source` if that has one."""
-    header = Dataset()
+    header = copied_elements(source, (tag for tag in source.keys() if tag.group in _KEPT_GROUPS))  # noqa: SIM118
+    header.walk(lambda *_: None)  # decodes the text in sequences, before the character set changes
+    header.pop("PatientWeight", None)
     header.SpecificCharacterSet = "ISO_IR 192"
     header.SOPClassUID, header.Modality = PET_CLASS, "PT"
     header.StudyInstanceUID, header.FrameOfReferenceUID = generate_uid(None), generate_uid(None)
@@ -76,10 +93,12 @@ def new_header(volume: Volume, units: str, started: datetime, source: Dataset) -
         header.Laterality = None
     header.CorrectedImage = _corrections(source, units)
     header.CountsSource, header.DecayCorrection = "EMISSION", "START"
-    header.SeriesType = ["DYNAMIC" if volume.frame_count > 1 else "STATIC", "IMAGE"]
-    header.NumberOfSlices = volume.data.shape[2]
-    if volume.frame_count > 1:
-        header.NumberOfTimeSlices = volume.frame_count
+    header.SeriesType, header.NumberOfSlices = ["STATIC", "IMAGE"], volume.data.shape[2]
+    if volume.gates:
+        header.SeriesType, header.BeatRejectionFlag = ["GATED", "IMAGE"], None
+        header.NumberOfRRIntervals, header.NumberOfTimeSlots = 1, volume.frame_count
+    elif volume.frame_count > 1:
+        header.SeriesType, header.NumberOfTimeSlices = ["DYNAMIC", "IMAGE"], volume.frame_count
     if volume.injection.weight_kg:
         header.PatientWeight = decimal(volume.injection.weight_kg)
     header.RadiopharmaceuticalInformationSequence = [_drug(volume.injection, started)]

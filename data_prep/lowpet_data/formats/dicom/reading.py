@@ -1,7 +1,6 @@
 """A DICOM series as a volume."""
 
 import logging
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +8,13 @@ import numpy as np
 import pydicom
 from pydicom import Dataset
 
+from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import DICOM
 from lowpet_data.formats.dicom import tags
-from lowpet_data.formats.dicom.exam import Exam, default_date, read_exam
+from lowpet_data.formats.dicom.exam import Exam, read_exam
 from lowpet_data.formats.dicom.series import series_slices
-from lowpet_data.formats.dicom.slices import frame_header, stored_pixels
-from lowpet_data.formats.dicom.stacking import Stack, stack_affine, stack_slices
+from lowpet_data.formats.dicom.slices import Slice, frame_header, stored_pixels
+from lowpet_data.formats.dicom.stacking import Stack, is_gated, stack_affine, stack_slices
 from lowpet_data.formats.dicom.units import series_units
 from lowpet_data.formats.note import with_note
 from lowpet_data.formats.raw import empty_frames, without_single_frame
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 class Series:
     """What a series said when it was read, for writing one derived from it."""
 
+    file: Path
     header: Dataset
     stack: Stack
     affine: np.ndarray
@@ -39,7 +40,7 @@ def read_series(path: Path) -> Volume:
     slices = series_slices(path)
     whole = pydicom.dcmread(slices[0].file, force=True, stop_before_pixels=True)
     header = frame_header(whole)
-    stack = stack_slices(slices, default_date(header))
+    stack = stack_slices(slices, header)
     if descending := tags.own_text(header, tags.OWN_SLICE_ORDER) == DESCENDING:
         stack.reverse()
     thickness_mm = tags.number(header, "SliceThickness")
@@ -57,23 +58,37 @@ def read_series(path: Path) -> Volume:
         units=units or ("HU" if modality == "CT" else ""),
         frames=exam.frames,
         injection=exam.injection,
-        source=Source(DICOM.name, path, Series(header, stack, affine, units, exam)),
+        source=Source(DICOM.name, path, Series(slices[0].file, header, stack, affine, units, exam)),
         modality=PET if modality in ("PT", "NM", "") else modality,
         calibration=exam.calibration,
+        gates=tuple(entry.gate for entry in stack[0]) if is_gated(stack, header) else (),
     )
+    if exam.doubt:
+        volume = volume.doubting("delay_s", exam.doubt)
+    if volume.modality == PET and units and slices[0].slope is None:
+        volume = volume.doubting("units", "it has no RescaleSlope (0028,1053)")
     return with_note(volume, tags.own_text(header, tags.OWN_NOTE))
 
 
 def _voxels(stack: Stack) -> np.ndarray:
     data = empty_frames((*stack[0][0].size, len(stack)), len(stack[0]))
-    files = defaultdict(list)
-    for z, repeats in enumerate(stack):
-        for frame, entry in enumerate(repeats):
-            files[entry.file].append((entry.index, entry, data[:, :, z, frame].T))
-    for places in files.values():
-        _, slices, planes = zip(*sorted(places, key=lambda place: place[0]), strict=True)
-        for entry, plane, stored in zip(slices, planes, stored_pixels(slices), strict=True):
-            np.multiply(stored, np.float32(entry.slope), out=plane, casting="unsafe")
-            if entry.intercept:
-                plane += entry.intercept
+    planes = {
+        entry: data[:, :, z, frame].T
+        for z, repeats in enumerate(stack)
+        for frame, entry in enumerate(repeats)
+    }
+    _require_slopes(list(planes))
+    for entry, stored in stored_pixels(planes):
+        plane, slope = planes[entry], np.float32(1 if entry.slope is None else entry.slope)
+        np.multiply(stored, slope, out=plane, casting="unsafe")
+        if entry.intercept:
+            plane += entry.intercept
     return without_single_frame(data)
+
+
+def _require_slopes(slices: list[Slice]) -> None:
+    without = [entry for entry in slices if entry.slope is None]
+    if 0 < len(without) < len(slices):
+        raise InputError(f"{without[0].file.name} lacks the RescaleSlope that other slices have")
+    if all(entry.slope == 0 for entry in slices):
+        raise InputError("its RescaleSlope is 0: export it again")

@@ -10,13 +10,14 @@ from pathlib import Path
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.tag import BaseTag
-from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32, STANDARD_VR
 
 _SKIMMED_BYTES = 1 << 15
 _FIRST_ELEMENT = 132
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _META_GROUP, _PHILIPS_GROUP, _FRAME_GROUPS, _ITEM_GROUP = 0x0002, 0x7053, 0x5200, 0xFFFE
 _TRANSFER_SYNTAX, _PIXEL_DATA, _ITEM = 0x00020010, 0x7FE00010, 0xFFFEE000
+_KINDS = {kind.encode() for kind in STANDARD_VR}
 _LONG_KINDS = {kind.encode() for kind in EXPLICIT_VR_LENGTH_32}
 _IMPLICIT = {uid.ImplicitVRLittleEndian.encode(): True, uid.ExplicitVRLittleEndian.encode(): False}
 _TAG_AND_LENGTH, _KIND_AND_LENGTH, _LENGTH = map(struct.Struct, ("<HHI", "<2sH", "<I"))
@@ -44,7 +45,7 @@ def _skim(start: bytes) -> Dataset | None:
             kind, length = _KIND_AND_LENGTH.unpack_from(start, at - 4)
             if kind in _LONG_KINDS:
                 (length,), at = _LENGTH.unpack_from(start, at), at + 4
-            if not kind.isalpha() or (length == _UNDEFINED_LENGTH and kind != b"SQ"):
+            if kind not in _KINDS or (length == _UNDEFINED_LENGTH and kind != b"SQ"):
                 return None
         if group == _FRAME_GROUPS or (length == _UNDEFINED_LENGTH and tag == _PIXEL_DATA):
             return None

@@ -1,6 +1,7 @@
 """The slices in a DICOM file, classic or enhanced multi-frame, and their stored pixels."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from pydicom.pixels import iter_pixels
 from lowpet_data.errors import InputError
 from lowpet_data.formats.dicom import tags
 from lowpet_data.formats.dicom.skimming import skim_header
-from lowpet_data.formats.dicom.tags import first_item, number, numbers, text, unsigned
+from lowpet_data.formats.dicom.tags import number, numbers, text, unsigned
 from lowpet_data.formats.dicom.units import mapped_units
+from lowpet_data.volume import Gate
 
 PET_CLASS = uid.PositronEmissionTomographyImageStorage
 _IMAGE_CLASSES = {
@@ -44,14 +46,14 @@ class Slice:
     position_mm: tuple[float, ...]
     orientation: tuple[float, ...]
     spacing_mm: tuple[float, ...]
-    slope: float
+    # None if the file gives none.
+    slope: float | None
     intercept: float
     date: str
     time: str
     duration_ms: float
     reference_ms: float
-    decay_factor: float
-    trigger_ms: float
+    gate: Gate
     # Time point, image index and instance number.
     order: tuple[float, ...]
     philips_to_suv: float
@@ -73,12 +75,13 @@ def is_image(dataset: Dataset) -> bool:
 
 def frame_header(dataset: Dataset, index: int = 0) -> Dataset:
     """The elements that hold for one frame, with an enhanced file's functional groups unfolded."""
-    if tags.tag(_PER_FRAME) not in dataset:
+    per_frame, shared = _items(dataset, _PER_FRAME), _items(dataset, _SHARED)
+    if not (per_frame or shared):
         return dataset
     merged = Dataset({tag: dataset.get_item(tag) for tag in dataset.keys() if tag.group < 0x5200})  # noqa: SIM118
     implicit, little = dataset.original_encoding[:2]
     merged.set_original_encoding(implicit, little, dataset.original_character_set)
-    for groups in (first_item(dataset, _SHARED), dataset[_PER_FRAME].value[index]):
+    for groups in (*shared[:1], *per_frame[index : index + 1]):
         for group in groups:
             if group.VR == "SQ" and group.value and not group.is_private:
                 merged.update(dict(group.value[0].items()))
@@ -89,8 +92,8 @@ def slices_in(dataset: Dataset, file: Path) -> list[Slice]:
     pixels = dataset.get_item(tags.tag("PixelData"), keep_deferred=True)
     if not isinstance(pixels, RawDataElement):
         raise InputError(f"{file.name} is cut off before its pixels")
-    enhanced = tags.tag(_PER_FRAME) in dataset
-    count = len(dataset[_PER_FRAME].value) if enhanced else 1
+    count = len(_items(dataset, _PER_FRAME))
+    enhanced, count = bool(count or _items(dataset, _SHARED)), count or 1
     if number(dataset, "NumberOfFrames", count) not in (0, count):
         raise InputError(f"{file.name} has several frames but no position for each")
     if unsigned(dataset, "SamplesPerPixel") > 1:
@@ -109,8 +112,17 @@ def slices_in(dataset: Dataset, file: Path) -> list[Slice]:
     return [_slice(frame_header(dataset, i), file, i, native, enhanced) for i in range(count)]
 
 
-def stored_pixels(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
-    """[row, column] for each of one file's slices, which come in the file's order."""
+def stored_pixels(slices: Iterable[Slice]) -> Iterator[tuple[Slice, np.ndarray]]:
+    """Each slice with its pixels as [row, column], file by file."""
+    files = defaultdict(list)
+    for entry in slices:
+        files[entry.file].append(entry)
+    for in_file in files.values():
+        in_file.sort(key=lambda entry: entry.index)
+        yield from zip(in_file, _pixels_in_file(in_file), strict=True)
+
+
+def _pixels_in_file(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
     first = slices[0]
     if first.native is None:
         yield from _decoded(first.file, [entry.index for entry in slices])
@@ -150,10 +162,12 @@ def _slice(
     duration_ms = number(header, "ActualFrameDuration")
     if enhanced or not time:
         start = text(header, "FrameAcquisitionDateTime") or text(header, "AcquisitionDateTime")
-        date, time = (start[:8], start[8:]) if start else (date, time)
+        if started := tags.moment(start, tags.scanner_zone(header)):
+            date, time = tags.date_and_time(started)
         duration_ms = float(header.get("FrameAcquisitionDuration") or duration_ms)
-    if enhanced and mapped_units(header) and header.get("RealWorldValueSlope", 1) != 1:
-        slope, intercept = header.RealWorldValueSlope, header.get("RealWorldValueIntercept", 0.0)
+    mapped = header.get("RealWorldValueSlope") if enhanced and mapped_units(header) else None
+    if mapped is not None and (mapped != 1 or slope is None):
+        slope, intercept = mapped, header.get("RealWorldValueIntercept", 0.0)
     return Slice(
         file=file,
         index=index,
@@ -169,8 +183,7 @@ def _slice(
         time=time,
         duration_ms=duration_ms,
         reference_ms=number(header, "FrameReferenceTime"),
-        decay_factor=number(header, "DecayFactor", 1.0),
-        trigger_ms=number(header, "TriggerTime"),
+        gate=_gate(header, enhanced),
         order=(
             unsigned(header, "TemporalPositionIndex"),
             unsigned(header, "ImageIndex"),
@@ -181,8 +194,18 @@ def _slice(
     )
 
 
-def _rescale(header: Dataset, file: Path) -> tuple[float, float]:
+def _items(dataset: Dataset, sequence: str) -> Sequence[Dataset]:
+    return (dataset[sequence].value or ()) if tags.tag(sequence) in dataset else ()
+
+
+def _gate(header: Dataset, enhanced: bool) -> Gate:
+    names = ("NominalCardiacTriggerDelayTime", "NominalRespiratoryTriggerDelayTime")
+    nominal_ms = next(filter(None, map(header.get, names)), 0) if enhanced else 0
+    return Gate(number(header, "TriggerTime", float(nominal_ms)), number(header, "FrameTime"))
+
+
+def _rescale(header: Dataset, file: Path) -> tuple[float | None, float]:
     for name in ("RescaleSlope", "RescaleIntercept"):
         if text(header, name) and not numbers(header, name):
             raise InputError(f"{name} in {file.name} is not a number")
-    return number(header, "RescaleSlope", 1.0), number(header, "RescaleIntercept")
+    return next(iter(numbers(header, "RescaleSlope")), None), number(header, "RescaleIntercept")

@@ -82,12 +82,34 @@ def time_of_day(value: str) -> timedelta | None:
     return timedelta(hours=hours, minutes=minutes, seconds=seconds)
 
 
-def moment(value: str) -> datetime | None:
-    """A date and a time, joined as in DT, on the scanner's own clock: any offset is left out."""
+def date_and_time(moment: datetime) -> tuple[str, str]:
+    return f"{moment:%Y%m%d}", f"{moment:%H%M%S.%f}"
+
+
+def utc_offset(value: str) -> timedelta | None:
+    """Of a DT that ends in one, or of TimezoneOffsetFromUTC."""
+    found = re.search(r"([+-])(\d\d):?(\d\d)$", value)
+    if not found:
+        return None
+    return timedelta(hours=int(found[2]), minutes=int(found[3])) * (-1 if found[1] == "-" else 1)
+
+
+def scanner_zone(header: Dataset) -> timedelta | None:
+    """The offset from UTC of the times that name none."""
+    names = ("TimezoneOffsetFromUTC", "FrameAcquisitionDateTime", "AcquisitionDateTime",
+             "DecayCorrectionDateTime")  # fmt: skip
+    offsets = (utc_offset(text(header, name)) for name in names)
+    return next((offset for offset in offsets if offset is not None), None)
+
+
+def moment(value: str, zone: timedelta | None = None) -> datetime | None:
+    """A date and a time, joined as in DT. One with its own offset is moved into `zone`."""
     found = re.match(r"((?:19|20)\d\d)\.?(\d\d)\.?(\d\d)(.*)", value)
     time = time_of_day(found[4]) if found else None
     if not found or time is None:
         return None
+    if zone is not None and (offset := utc_offset(value)) is not None:
+        time += zone - offset
     try:
         return datetime(int(found[1]), int(found[2]), int(found[3])) + time
     except ValueError:
