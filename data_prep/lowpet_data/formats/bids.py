@@ -84,8 +84,9 @@ def _spelling(key: str) -> str:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Fields:
     fields: Fields = {}
     for key, value in pairs:
-        if fields.setdefault(key, value) != value and key in KEYS:
+        if key in fields and key in KEYS and fields[key] != value:
             raise ValueError(f"{key} is given twice: keep one")
+        fields[key] = value
     return fields
 
 

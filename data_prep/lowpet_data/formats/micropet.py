@@ -10,7 +10,7 @@ import numpy as np
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import MICROPET, data_file
 from lowpet_data.formats.naming import written_data_file
-from lowpet_data.formats.note import header_note, note_in_comments, unless_scaled_to_suv, with_note
+from lowpet_data.formats.note import header_note, note_in_comments, with_checked_note
 from lowpet_data.formats.position import (
     CTI_POSITIONS,
     centred_mm,
@@ -84,8 +84,7 @@ def read(path: Path) -> Volume:
         )
     if main.integer("decay_correction_applied", 1) == 0:
         volume = not_decay_corrected(volume)
-    note = note_in_comments(text)
-    return unless_scaled_to_suv(with_note(volume, note), note)
+    return with_checked_note(volume, note_in_comments(text))
 
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lowpet_data.formats import bids
 from lowpet_data.formats.catalog import ANALYZE, NIFTI, data_file
-from lowpet_data.formats.note import make_note, unless_scaled_to_suv, with_note
+from lowpet_data.formats.note import make_note, with_checked_note
 from lowpet_data.formats.raw import Block, check_size, open_binary, read_blocks
 from lowpet_data.formats.sidecar_fields import with_sidecar
 from lowpet_data.volume import Frame, Source, Volume
@@ -51,7 +51,7 @@ def read(path: Path) -> Volume:
         each.content.removeprefix(_NOTE_PREFIX) for each in header.extensions if _is_note(each)
     )
     note = next(notes, b"").decode()
-    return unless_scaled_to_suv(with_sidecar(with_note(volume, note), sidecar), note)
+    return with_checked_note(volume, note, lambda noted: with_sidecar(noted, sidecar))
 
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:

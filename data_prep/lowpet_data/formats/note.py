@@ -9,6 +9,7 @@ import json
 import re
 import textwrap
 import zlib
+from collections.abc import Callable
 from dataclasses import asdict, astuple, replace
 from typing import Any
 
@@ -58,29 +59,33 @@ def note_in_comments(header: str) -> str:
 
 
 def with_note(volume: Volume, text: str) -> Volume:
-    """`volume` with the parts in the note, but for those that no longer fit the voxels."""
+    """`volume` with the parts in the note, but for those that no longer fit its shape."""
     note = json.loads(text or "{}")
-    volume = _located(volume, note)
-    noted = replace(volume, **_parts(volume, note))
-    if volume.units and volume.units != note.get("units", volume.units):
+    noted = _located(volume, note)
+    noted = replace(noted, **_parts(noted, note))
+    if volume.units and volume.units != noted.units:
         return replace(noted, units=volume.units, calibration=volume.calibration)
-    if "voxels" in note and note["voxels"] != _digest(noted):
-        if volume.units:
-            return replace(noted, calibration=Calibration(decay=noted.calibration.decay))
-        if noted.units:
-            return noted.doubting("units", _changed_since(noted))
     return noted
 
 
-def unless_scaled_to_suv(volume: Volume, text: str) -> Volume:
-    """For the image as it was finally read, whose sidecar or header may be as stale as its note.
+def with_checked_note(
+    volume: Volume, text: str, correct: Callable[[Volume], Volume] = lambda volume: volume
+) -> Volume:
+    """As `with_note`, less its units if the voxels have changed. `correct` applies a sidecar."""
+    note, noted = json.loads(text or "{}"), with_note(volume, text)
+    if not note or note.get("voxels") == _digest(noted):
+        return correct(noted)
+    if "voxels" in note:
+        noted = replace(noted, calibration=Calibration(decay=noted.calibration.decay))
+        if noted.units and not volume.units:
+            noted = noted.doubting("units", _changed_since(noted))
+    # A sidecar or a header that only repeats the note may have gone stale with it.
+    volume = correct(noted)
+    return _unless_scaled(volume) if volume.units == note.get("units", volume.units) else volume
 
-    Unless a digest vouches for them, values in Bq/mL that could only be SUV lose their units.
-    """
-    note = json.loads(text or "{}")
-    if not note or volume.units != note.get("units", volume.units):
-        return volume
-    if not volume.units.endswith("/mL") or note.get("voxels") == _digest(volume):
+
+def _unless_scaled(volume: Volume) -> Volume:
+    if not volume.units.endswith("/mL"):
         return volume
     try:
         factor = unit_factor(volume, SUV).max()

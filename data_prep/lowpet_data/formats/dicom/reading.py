@@ -73,13 +73,14 @@ def read_series(path: Path) -> Volume:
 def _voxels(stack: Stack) -> np.ndarray:
     data = empty_frames((*stack[0][0].size, len(stack)), len(stack[0]))
     planes = {
-        entry: data[:, :, z, frame].T
+        id(entry): data[:, :, z, frame].T
         for z, repeats in enumerate(stack)
         for frame, entry in enumerate(repeats)
     }
-    _require_slopes(list(planes))
-    for entry, stored in stored_pixels(planes):
-        plane, slope = planes[entry], np.float32(1 if entry.slope is None else entry.slope)
+    slices = [entry for repeats in stack for entry in repeats]
+    _require_slopes(slices)
+    for entry, stored in stored_pixels(slices):
+        plane, slope = planes[id(entry)], np.float32(1 if entry.slope is None else entry.slope)
         np.multiply(stored, slope, out=plane, casting="unsafe")
         if entry.intercept:
             plane += entry.intercept

@@ -31,6 +31,7 @@ _IMAGE_CLASSES = {
 _NATIVE = ("", uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _PER_FRAME, _SHARED = "PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"
 _DEFER_BYTES = 1024
+_NO_GATE = Gate()
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,8 +200,10 @@ def _items(dataset: Dataset, sequence: str) -> Sequence[Dataset]:
 
 
 def _gate(header: Dataset, enhanced: bool) -> Gate:
+    if not (enhanced or text(header, "TriggerTime")):
+        return _NO_GATE
     names = ("NominalCardiacTriggerDelayTime", "NominalRespiratoryTriggerDelayTime")
-    nominal_ms = next(filter(None, map(header.get, names)), 0) if enhanced else 0
+    nominal_ms = next(filter(None, map(header.get, names)), 0)
     return Gate(number(header, "TriggerTime", float(nominal_ms)), number(header, "FrameTime"))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import INTERFILE
 from lowpet_data.formats.interfile import layout, siemens
-from lowpet_data.formats.note import note_in_comments, unless_scaled_to_suv, with_note
+from lowpet_data.formats.note import note_in_comments, with_checked_note
 from lowpet_data.formats.position import centred_mm, scanner_affine
 from lowpet_data.interfile.injection import INJECTED, read_injection, read_moment
 from lowpet_data.interfile.keys import Keys
@@ -48,8 +48,7 @@ def _read_image(path: Path) -> Volume:
         modality=modality if modality in ("CT", "MR") else PET,
         gates=(Gate(),) * len(by_frame) if gated else (),
     )
-    note = note_in_comments("".join(keys.lines))
-    return unless_scaled_to_suv(with_note(_with_decay(volume, keys), note), note)
+    return with_checked_note(_with_decay(volume, keys), note_in_comments("".join(keys.lines)))
 
 
 def _units(by_frame: list[Keys]) -> str:
