@@ -26,6 +26,7 @@ def describe(volume: Volume) -> dict[str, Any]:
         "frames": volume.frame_count,
         "frame_start_s": [frame.start_s for frame in volume.frames],
         "frame_duration_s": [frame.duration_s for frame in volume.frames],
+        "gate_trigger_ms": [gate.trigger_ms for gate in volume.gates],
         "tracer": injection.tracer,
         "isotope": injection.isotope,
         "half_life_s": injection.half_life_s,

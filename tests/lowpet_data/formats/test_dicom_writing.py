@@ -6,7 +6,7 @@ import pydicom
 import pytest
 
 from lowpet_data.errors import InputError
-from lowpet_data.formats import read_volume, write_volume
+from lowpet_data.formats import describe, read_volume, write_volume
 from lowpet_data.volume import STANDARD_DEVIATION, Gate
 from support.dicom import enhanced, item, pet_slices, save
 from support.volumes import scan
@@ -113,6 +113,7 @@ def test_gates_stay_gates_through_any_format(tmp_path, ending):
     volume = read_volume(save(gated_slices(), tmp_path / "in"))
     assert volume.gates == (Gate(0, 290), Gate(300, 291), Gate(600, 292))
     between = read_volume(write_volume(volume, tmp_path / f"between{ending}"))
+    assert describe(between)["gate_trigger_ms"] == [0, 300, 600]
     last = written(between, tmp_path / "out.dcm")[-1]
     assert (last.SeriesType[0], last.TriggerTime, last.FrameTime) == ("GATED", 600, 292)
     assert (last.pixel_array * last.RescaleSlope).max() == pytest.approx(180)
