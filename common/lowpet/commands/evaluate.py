@@ -17,7 +17,8 @@ def evaluate(
     row for each frame. Voxels that the reference lacks (NaN) are not scored.
 
     --mask     an image that is above zero where to score; by default the body in the reference
-    --lesions  an image of lesion labels: adds each one's bias in SUVmean, SUVmax and SUVpeak
+    --lesions  an image of lesion labels: adds each one's SUVmean, SUVpeak, SUVmax and 41% volume
+               in both images, and their biases
     """
     from lowpet.metrics.volumes import score_volumes
     from lowpet_data.formats import read_volume

@@ -12,6 +12,7 @@ def nema(
     image: Path | str,
     out: Path | str,
     *,
+    denoised: Path | str | None = None,
     ratio: float = 4.0,
     mu_map: Path | str | None = None,
     overwrite: bool = False,
@@ -20,29 +21,36 @@ def nema(
 
     The folder OUT gets nema.json, and regions.png with the regions that were used.
 
-    --ratio   NU 2: the true concentration of the hot spheres over the background's
-    --mu-map  NU 4: a mu-map or CT in the image's coordinates, to tell the air chamber from the
-              water chamber; without it they are called colder and warmer
+    --denoised  a second image of the same scan, which is measured in the same regions: adds its
+                figures under `denoised`, and regions_denoised.png
+    --ratio     NU 2: the true concentration of the hot spheres over the background's
+    --mu-map    NU 4: a mu-map or CT in the image's coordinates, to tell the air chamber from the
+                water chamber; without it they are called colder and warmer
     """
     image, out = Path(image), Path(out)
     if ratio <= 1:
         raise InputError(f"--ratio must be above 1, such as 4 for 4:1: found {ratio:g}")
-    require_new_folder(out, overwrite=overwrite, inputs=[image])
+    require_new_folder(out, overwrite=overwrite, inputs=[image, Path(denoised or image)])
 
     from lowpet_data.formats import read_volume
-    from lowpet_data.nema import analyse
+    from lowpet_data.nema import analyse, analyse_pair
     from lowpet_data.nema.picture import draw_regions
 
     volume = read_volume(image)
-    densities = read_volume(Path(mu_map)) if mu_map else None
+    after, densities = (read_volume(Path(path)) if path else None for path in (denoised, mu_map))
     try:
-        analysis = analyse(volume, ratio=ratio, mu_map=densities)
+        if after:
+            first, second = analyse_pair(volume, after, ratio=ratio, mu_map=densities)
+        else:
+            first, second = analyse(volume, ratio=ratio, mu_map=densities), None
     except InputError as error:
         raise InputError(f"{image}: {error}") from None
-    figures = {"phantom": analysis.phantom, "units": volume.units or None, **analysis.figures}
-    record = {**figures, "regions": analysis.regions_in_world()}
+    figures = {"phantom": first.phantom, "units": volume.units or None, **first.figures}
     with staged(out, overwrite=overwrite) as folder:
         folder.mkdir()
-        write_json(record, folder / "nema.json")
-        draw_regions(analysis, folder / "regions.png")
+        draw_regions(first, folder / "regions.png")
+        if second:
+            figures["denoised"] = second.figures
+            draw_regions(second, folder / "regions_denoised.png", shaded_as=first)
+        write_json({**figures, "regions": first.regions_in_world()}, folder / "nema.json")
     return {**figures, "picture": out / "regions.png"}

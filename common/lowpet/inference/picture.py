@@ -1,51 +1,134 @@
 """A picture of a scan before and after denoising, to check that only noise was removed."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self, cast
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import AsinhNorm
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.ticker import EngFormatter
+from nibabel.affines import apply_affine
 
-from lowpet.inference.regions import body_box
+from lowpet.metrics.removed import removed_in_sd
 from lowpet_data.body import body_mask
+from lowpet_data.boxes import bounding_box
 from lowpet_data.orientation import canonical_spacing_mm, to_canonical
 from lowpet_data.volume import Volume, finite_or_zero
 
 _VIEWS = {"Coronal": 1, "Sagittal": 0, "Transverse": 2}
+_TITLES = ("Before", "After", "Removed")
+_SPOT_SIGMA_VOXELS = 1.4
+_PANEL_INCHES = 1.9
+
+
+@dataclass(frozen=True, eq=False)
+class BeforeAfter:
+    """One frame's body, turned to RAS. `spot` is the voxel where most was removed for the noise
+    there, and `spot_mm` is its place in the scan's RAS millimetres."""
+
+    before: np.ndarray
+    after: np.ndarray
+    body: np.ndarray
+    spacing_mm: np.ndarray
+    spot: tuple[int, ...]
+    spot_mm: np.ndarray
+    units: str
+
+    @classmethod
+    def of(cls, before: Volume, after: Volume, frame: int) -> Self:
+        noisy, clean = (
+            finite_or_zero(to_canonical(scan.frame(frame), scan.affine)) for scan in (before, after)
+        )
+        body = body_mask(clean)
+        body |= not body.any()
+        box = bounding_box(body, 4)
+        noisy, clean, body = noisy[box], clean[box], body[box]
+        spacing = canonical_spacing_mm(before.affine)
+        sigmas = _SPOT_SIGMA_VOXELS * np.median(spacing) / spacing
+        scores = removed_in_sd(noisy - clean, body, sigmas)
+        spot = tuple(map(int, np.unravel_index(scores.argmax(), scores.shape)))
+        shape = before.data.shape[:3]
+        indices = np.broadcast_arrays(*np.indices(shape, sparse=True))
+        stored = [to_canonical(index, before.affine)[box][spot] for index in indices]
+        spot_mm = apply_affine(before.affine, stored)
+        return cls(noisy, clean, body, spacing, spot, spot_mm, before.units)
+
+    def scales(self) -> tuple[ScalarMappable, ScalarMappable]:
+        """For the activity and for what was removed. Each is linear through ordinary tissue and
+        logarithmic above it, up to the highest voxel, so that nothing saturates."""
+        top = float(max(self.before.max(), self.after.max(), 0)) or 1
+        tissue = max(float(np.median(self.after[self.body])), 1e-4 * top)
+        removed = np.abs(self.before - self.after)
+        most = float(removed.max()) or top
+        noise = max(float(np.percentile(removed[self.body], 90)), 1e-3 * most)
+        return (
+            ScalarMappable(AsinhNorm(1.5 * tissue, vmin=0, vmax=top), "gray_r"),
+            ScalarMappable(AsinhNorm(noise, vmin=-most, vmax=most), "RdBu_r"),
+        )
+
+    @property
+    def row_heights(self) -> np.ndarray:
+        """Of the three views, in panel widths."""
+        width, depth, length = self.spacing_mm * self.body.shape
+        return np.clip([length / width, length / width, depth / width], 0.4, 2.2)
 
 
 def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
-    """Three planes through the centre of the activity, of the last frame, at the true aspect."""
-    noisy, clean = (
-        finite_or_zero(to_canonical(scan.frame(scan.frame_count - 1), scan.affine))
-        for scan in (before, after)
-    )
-    if clean.max() > 0:
-        box = body_box(clean)
-        noisy, clean = noisy[box], clean[box]
-    body = body_mask(clean)
-    top = (float(np.percentile(clean[body], 97)) if body.any() else 0) or 1
-    spacing = canonical_spacing_mm(before.affine)
-    width, depth, length = spacing * clean.shape
-    heights = np.clip([length / width, length / width, depth / width], 0.3, 1.5)
-    figure = Figure(figsize=(8, 1.3 + 2.4 * heights.sum()), layout="constrained")
-    grid = figure.subplots(3, 3, height_ratios=heights)
-    for row, (view, axis) in zip(grid, _VIEWS.items(), strict=True):
-        profile = body.sum(axis=tuple({0, 1, 2} - {axis})) + 1e-9
-        index = round(float(np.average(np.arange(len(profile)), weights=profile)))
-        across, up = np.delete(spacing, axis)
-        first, second = (image.take(index, axis).T for image in (noisy, clean))
-        style = {"origin": "lower", "aspect": up / across, "interpolation": "nearest"}
-        for panel, plane in zip(row, (first, second), strict=False):
-            activity = panel.imshow(plane, cmap="gray_r", vmin=0, vmax=top, **style)
-        removed = row[2].imshow(first - second, cmap="RdBu_r", vmin=-top / 2, vmax=top / 2, **style)
-        row[0].set_ylabel(view)
-    for panel in grid.flat:
-        panel.set(xticks=[], yticks=[])
-    for panel, title in zip(grid[0], ("Before", "After", "Removed"), strict=True):
-        panel.set_title(title)
-    for colours, panels in ((activity, grid[:, :2]), (removed, grid[:, 2])):
-        style = {"location": "bottom", "aspect": 12 * panels.ndim, "pad": 0.02}
-        bar = figure.colorbar(colours, ax=panels, ticks=MaxNLocator(2 * panels.ndim), **style)
-        bar.set_label(before.units, parse_math=False)
+    """The picture of the last frame."""
+    pair = BeforeAfter.of(before, after, before.frame_count - 1)
+    inches = 8.4 * _PANEL_INCHES, 1.5 + _PANEL_INCHES * pair.row_heights.sum()
+    figure = Figure(figsize=inches, layout="constrained")
+    draw_frame(figure, pair)
     figure.savefig(file, dpi=100)
+
+
+def draw_frame(figure: Figure | SubFigure, pair: BeforeAfter) -> None:
+    """Three views each of the projections, of the centre, and of where most was removed."""
+    parts = figure.subfigures(1, 3, width_ratios=[2.15, 3.2, 3.2], wspace=0.04, squeeze=False)[0]
+    place = ", ".join(f"{value:.1f}" for value in pair.spot_mm)
+    titles = "Maximum projections", "Through the centre", f"Most removed, at RAS {place} mm"
+    profiles = [pair.body.sum(axis=tuple({0, 1, 2} - {axis})) for axis in range(3)]
+    centre = [round(float(np.average(np.arange(len(each)), weights=each))) for each in profiles]
+    activity, removed = pair.scales()
+    for part, title, through in zip(parts, titles, (None, centre, pair.spot), strict=True):
+        part.suptitle(title, fontweight="bold")
+        grid = part.subplots(3, 3 if through else 2, height_ratios=pair.row_heights)
+        for row, (view, axis) in zip(grid, _VIEWS.items(), strict=True):
+            first, second = (
+                (image.take(through[axis], axis) if through else image.max(axis)).T
+                for image in (pair.before, pair.after)
+            )
+            across, up = np.delete(pair.spacing_mm, axis)
+            style = {"origin": "lower", "aspect": up / across, "interpolation": "nearest"}
+            planes = (first, activity), (second, activity), (first - second, removed)
+            for panel, (plane, scale) in zip(row, planes, strict=False):
+                panel.imshow(plane, cmap=scale.cmap, norm=scale.norm, **style)
+                panel.set(xticks=[], yticks=[])
+                if through is not centre:
+                    ring = {"s": 300, "fc": "none", "ec": "tab:orange", "lw": 1.2}
+                    panel.scatter(*np.delete(pair.spot, axis), **ring)
+            row[0].set_ylabel("" if through else view)
+        for panel, name in zip(grid[0], _TITLES, strict=False):
+            panel.set_title(name)
+        _colour_bar(part, activity, grid[:, :2].ravel().tolist(), pair.units, ticks=5)
+        if through:
+            _colour_bar(part, removed, grid[:, 2].tolist(), pair.units, ticks=3)
+
+
+def _colour_bar(
+    part: SubFigure, scale: ScalarMappable, panels: Sequence[Axes], units: str, *, ticks: int
+) -> None:
+    places = cast(AsinhNorm, scale.norm).inverse(np.linspace(0, 1, ticks))
+    bar = part.colorbar(scale, ax=panels, location="bottom", aspect=4 * len(panels), pad=0.02)
+    labels = [_short(float(f"{place:.2g}")) for place in places]
+    bar.set_ticks(places, labels=labels, fontsize=8)
+    bar.minorticks_off()
+    bar.set_label(units, parse_math=False)
+
+
+def _short(value: float) -> str:
+    return EngFormatter(sep="")(value) if abs(value) >= 1000 else f"{value:g}"

@@ -16,6 +16,9 @@ HOT_SPOT_RISE = 0.4
 SPOT_VOXELS, SURROUNDINGS_VOXELS = 3, 9
 # SUVpeak's 1 mL sphere is wider than a mouse's tumour, so bodies smaller than a head get 10 uL.
 HUMAN_PEAK_ML, ANIMAL_PEAK_ML, SMALLEST_HUMAN_ML = 1.0, 0.01, 700.0
+# A crop around a patient's tumour is small too, but no animal scanner has voxels of this size.
+CLINICAL_VOXEL_ML = 0.004
+ISOCONTOUR = 0.41
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,21 @@ class LesionFigures:
     peak_bias: float
     visible: bool
     lost: bool
+
+
+@dataclass(frozen=True)
+class LesionUptake:
+    """One lesion in one image, in that image's unit.
+
+    `peak` is the mean of the hottest sphere that is centred in the label. `volume_41_ml` is the
+    part of the label at or above 41% of `max`.
+    """
+
+    label: int
+    mean: float
+    peak: float
+    max: float
+    volume_41_ml: float
 
 
 @dataclass(frozen=True)
@@ -66,7 +84,9 @@ class LesionReader:
         # Lesions and their surroundings count even where the mask leaves part of the body out.
         tissue = body | (reference > 0.2 * level)
         is_human = np.count_nonzero(tissue) * self._voxel_ml >= SMALLEST_HUMAN_ML
-        self._sphere = _sphere(HUMAN_PEAK_ML if is_human else ANIMAL_PEAK_ML, spacing_mm)
+        is_human |= self._voxel_ml > CLINICAL_VOXEL_ML
+        self.peak_ml = HUMAN_PEAK_ML if is_human else ANIMAL_PEAK_ML
+        self._sphere = _sphere(self.peak_ml, spacing_mm)
         self._regions = _regions(labels, numbers, tissue, max(4, max(self._sphere.shape) // 2))
         self._uptakes = [self._uptake(reference, region) for region in self._regions]
 
@@ -95,6 +115,16 @@ class LesionReader:
                 LesionFigures(region.label, diameter_mm, mean, maximum, peak, visible, lost)
             )
         return figures
+
+    def uptakes(self, image: np.ndarray) -> list[LesionUptake]:
+        """Of every labelled lesion."""
+        uptakes = []
+        for region in self._regions:
+            mean, maximum, peak, _ = self._uptake(image, region).tolist()
+            values = image[region.box][region.inside]
+            hot = np.count_nonzero((values > 0) & (values >= ISOCONTOUR * maximum))
+            uptakes.append(LesionUptake(region.label, mean, peak, maximum, hot * self._voxel_ml))
+        return uptakes
 
     def invented(self, image: np.ndarray) -> int:
         """How many hot spots `image` shows, outside the lesions, that the reference does not.

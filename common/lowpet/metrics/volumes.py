@@ -10,7 +10,8 @@ from lowpet.metrics.lesions import LesionReader
 from lowpet.metrics.scores import score
 from lowpet_data.body import body_mask
 from lowpet_data.errors import InputError
-from lowpet_data.volume import PET, Volume, finite_or_zero
+from lowpet_data.suv import in_units
+from lowpet_data.volume import PET, SUV, Volume, finite_or_zero
 
 log = logging.getLogger(__name__)
 SUSPECT_ACTIVITY_RATIO = 2
@@ -19,12 +20,12 @@ SUSPECT_ACTIVITY_RATIO = 2
 def score_volumes(
     image: Volume, reference: Volume, *, mask: Volume | None = None, lesions: Volume | None = None
 ) -> dict[str, Any]:
-    """The scores, with `frames` for a dynamic scan and `lesions` if there are labels.
+    """The scores, with `frames` for a dynamic scan, and `lesions` and `uptake` if there are labels.
 
     The body and the lesions are read in the sum of the frames.
     """
     _require_alike(image, reference)
-    image = image.on_grid_of(reference)
+    stored, image = image, image.on_grid_of(reference)
     summed = _sum_of_frames(reference)
     known, summed = np.isfinite(summed), finite_or_zero(summed)
     inside = known & (mask.on_grid_of(reference).frame(0) > 0 if mask else body_mask(summed))
@@ -52,7 +53,33 @@ def score_volumes(
         reader = LesionReader(summed, reference.spacing_mm, labels=labels, mask=inside)
         result["lesions"] = [asdict(lesion) for lesion in reader.measure(values)]
         result["lesions_invented"] = reader.invented(values)
+        result["uptake"] = _uptake_rows(reader, stored, reference)
+        result["peak_sphere_ml"] = reader.peak_ml
     return result
+
+
+def _uptake_rows(reader: LesionReader, image: Volume, reference: Volume) -> list[dict[str, Any]]:
+    """Two rows for each lesion, in SUV if both files say enough. Calibrations go by the slice, so
+    `image` must be as it was stored."""
+    try:
+        image, reference = in_units(image, SUV), in_units(reference, SUV)
+    except InputError as error:
+        log.warning("The uptake is in the images' own unit, not SUV. %s", error)
+    rows = [
+        {"label": uptake.label, "of": name, **asdict(uptake), "units": volume.units or None}
+        for name, volume in {"reference": reference, "image": image.on_grid_of(reference)}.items()
+        for uptake in reader.uptakes(finite_or_zero(mean_over_time(volume)))
+    ]
+    return sorted(rows, key=lambda row: row["label"])
+
+
+def mean_over_time(volume: Volume) -> np.ndarray:
+    """The frames weighted by their durations, or equally where those are unknown."""
+    if volume.frame_count == 1:
+        return volume.frame(0)
+    durations = np.array([frame.duration_s for frame in volume.frames])
+    weights = durations if durations.sum() > 0 else np.ones(volume.frame_count)
+    return volume.data @ np.float32(weights / weights.sum())
 
 
 def _sum_of_frames(volume: Volume) -> np.ndarray:

@@ -1,4 +1,5 @@
-"""The NEMA NU 2 image-quality figures: contrast recovery, background variability, lung error."""
+"""The NEMA NU 2 image-quality figures: contrast recovery, background variability, lung error,
+and EARL's maximum and peak recovery."""
 
 import logging
 from dataclasses import replace
@@ -8,7 +9,7 @@ from scipy.spatial import distance
 
 from lowpet_data.errors import InputError
 from lowpet_data.nema.nu2_parts import SECTION_GRID_MM, SPHERE_DIAMETERS_MM, Nu2Placement
-from lowpet_data.nema.regions import Analysis, Region, lattice
+from lowpet_data.nema.regions import Analysis, Region, View, ball, lattice
 
 BACKGROUND_CIRCLES = 12
 BACKGROUND_HEIGHTS_MM = (0, -20, -10, 10, 20)
@@ -16,6 +17,7 @@ _BACKGROUND_MM, _CLEARANCE_MM = 37, 15
 _LUNG_INSERT_MM, _LUNG_REGION_MM, _LUNG_END_MM = 50, 30, 30
 _NO_INSERT_ABOVE_PERCENT = 75
 _IMPLAUSIBLE_PERCENT = 120
+_ONE_ML_ACROSS_MM = 12.407
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,11 @@ def measure(placement: Nu2Placement, ratio: float) -> Analysis:
     if max(sphere["contrast_recovery_percent"] for sphere in spheres) > _IMPLAUSIBLE_PERCENT:
         log.warning(f"the spheres are hotter than {ratio:g}:1 allows: check --ratio")
     background = float(means.mean())  # the last sphere is as wide as the background circles
+    for sphere, centre in zip(spheres, placement.spheres_mm, strict=True):
+        if sphere["filling"] == "hot":
+            highest, peak = _max_and_peak(view, centre, sphere["diameter_mm"])
+            sphere["max_recovery"] = highest / (ratio * background)
+            sphere["peak_recovery"] = peak / (ratio * background)
     figures = {"true_ratio": ratio, "background_mean": background, "spheres": spheres}
     low, high = placement.extent_mm
     length_mm = max(high - low - 2 * _LUNG_END_MM, 0)
@@ -57,6 +64,14 @@ def measure(placement: Nu2Placement, ratio: float) -> Analysis:
         circles.append(lung)
     regions = [*circles, *backgrounds]
     return Analysis("NU 2", figures, view, regions, {"spheres": 0, "+20 mm": 20}, width_mm=320)
+
+
+def _max_and_peak(view: View, centre_mm: np.ndarray, size_mm: int) -> tuple[float, float]:
+    """A sphere's highest voxel, and the mean of the hottest 1 mL sphere that is centred in it."""
+    name = f"{size_mm} mm"
+    highest = view.values_at(centre_mm + ball(size_mm, 31), name).max()
+    one_ml = centre_mm + ball(size_mm, 13)[:, None] + ball(_ONE_ML_ACROSS_MM, 13)
+    return float(highest), float(view.values_at(one_ml, name).mean(axis=1).max())
 
 
 def _background_centres(placement: Nu2Placement) -> np.ndarray:

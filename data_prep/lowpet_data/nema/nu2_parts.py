@@ -11,7 +11,7 @@ from scipy import ndimage, optimize, special
 
 from lowpet_data.body import filled_slices
 from lowpet_data.nema.body import Body
-from lowpet_data.nema.regions import View, lattice, midpoints, on_circle
+from lowpet_data.nema.regions import View, ball, lattice, midpoints, on_circle
 
 VOLUME_ML = (2500, 14000)
 SPHERE_DIAMETERS_MM = np.array([10, 13, 17, 22, 28, 37])
@@ -104,8 +104,8 @@ def _explained(responses: np.ndarray) -> np.ndarray:
 
 def _fitted(view: View, centre: np.ndarray, angles: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """Shift and turn the six spheres as one, until they hold the most contrast."""
-    balls = [_ball(size, round(size / 2.5)) for size in SPHERE_DIAMETERS_MM]
-    sphere = np.repeat(np.arange(len(balls)), [len(ball) for ball in balls])
+    balls = [ball(size, round(size / 2.5)) for size in SPHERE_DIAMETERS_MM]
+    sphere = np.repeat(np.arange(len(balls)), [len(each) for each in balls])
     offsets = np.concatenate(balls)
 
     def spheres(pose: np.ndarray) -> np.ndarray:
@@ -127,15 +127,9 @@ def _depth_mm(view: View) -> np.ndarray:
     return (ndimage.distance_transform_edt(inside) - 0.5) * np.diff(SECTION_GRID_MM)[0]
 
 
-def _ball(diameter_mm: float, across: int) -> np.ndarray:
-    steps = midpoints(diameter_mm, across)
-    points = lattice(steps, steps, steps).reshape(-1, 3)
-    return points[np.linalg.norm(points, axis=1) <= diameter_mm / 2]
-
-
 def _settled(view: View, start: np.ndarray, size_mm: float, sign: int, noise: float) -> np.ndarray:
     """Stems bend, so a sphere goes to its own centroid, unless it is too faint to follow."""
-    offsets = _ball(size_mm + 4 * _BLUR_MM, 15)
+    offsets = ball(size_mm + 4 * _BLUR_MM, 15)
     centre = start
     for _ in range(8):
         excess = sign * (view.interpolated(centre + offsets) - 1)

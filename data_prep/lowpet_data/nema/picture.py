@@ -13,12 +13,13 @@ _PIXELS = 240
 _SAME_SLICE_MM = 5
 
 
-def draw_regions(analysis: Analysis, path: Path) -> None:
-    """Slices across the phantom's axis, and a projection along it."""
+def draw_regions(analysis: Analysis, path: Path, *, shaded_as: Analysis | None = None) -> None:
+    """Slices across the phantom's axis, and a projection along it, on `shaded_as`'s grey scale."""
     view, half_mm = analysis.view, analysis.width_mm / 2
     across = midpoints(analysis.width_mm, _PIXELS)
-    slices = view.interpolated(lattice(across, across, list(analysis.slices_mm.values())))
-    style = {"cmap": "gray_r", "origin": "lower", "vmin": 0, "vmax": 1.1 * slices.max()}
+    points = lattice(across, across, list(analysis.slices_mm.values()))
+    slices, top = view.interpolated(points), (shaded_as or analysis).view.interpolated(points).max()
+    style = {"cmap": "gray_r", "origin": "lower", "vmin": 0, "vmax": 1.1 * top}
     figure = Figure(figsize=(4 * len(analysis.slices_mm) + 4, 4.6), layout="constrained")
     figure.suptitle(f"NEMA {analysis.phantom}, in the phantom's own axes (mm)")
     *panels, side = figure.subplots(1, len(analysis.slices_mm) + 1)

@@ -64,10 +64,13 @@ class View:
 
         So voxels count by the share of them that is inside, and no interpolation lowers the noise.
         """
-        voxels = np.rint(self._voxels(region.points_mm())).astype(int)
+        return self.values_at(region.points_mm(), region.name)
+
+    def values_at(self, points_mm: np.ndarray, name: str) -> np.ndarray:
+        voxels = np.rint(self._voxels(points_mm)).astype(int)
         if (voxels < 0).any() or (voxels >= self.data.shape).any():
             raise InputError(
-                f"the image ends inside the region '{region.name}': reconstruct the whole phantom"
+                f"the image ends inside the region '{name}': reconstruct the whole phantom"
             )
         return self.data[*np.moveaxis(voxels, -1, 0)].astype(float)
 
@@ -105,6 +108,13 @@ def midpoints(length: float, count: int) -> np.ndarray:
 def lattice(x: Any, y: Any, z: Any) -> np.ndarray:
     """Points, as [x, y, z, xyz]."""
     return np.stack(np.meshgrid(x, y, z, indexing="ij"), axis=-1)
+
+
+def ball(diameter_mm: float, across: int) -> np.ndarray:
+    """Points that fill a sphere around the origin, as [point, xyz]."""
+    steps = midpoints(diameter_mm, across)
+    points = lattice(steps, steps, steps).reshape(-1, 3)
+    return points[np.linalg.norm(points, axis=1) <= diameter_mm / 2]
 
 
 def on_circle(radius: float, angles: np.ndarray) -> np.ndarray:

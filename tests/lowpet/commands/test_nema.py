@@ -30,3 +30,14 @@ def test_an_image_of_something_else_leaves_nothing(tmp_path, capsys):
     assert main(["nema", str(image), str(tmp_path / "out")]) == 1
     assert "cube.nii: no NEMA phantom found" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [image]
+
+
+def test_a_denoised_image_gets_its_own_figures_and_picture(tmp_path):
+    before, after = (
+        write_volume(phantoms.scan(phantoms.nu4, (44, 44, 70), (1, 1, 1), noise=noise), file)
+        for noise, file in {0.2: tmp_path / "a.nii", 0.05: tmp_path / "b.nii"}.items()
+    )
+    result = lowpet.nema(before, tmp_path / "out", denoised=after)
+    noise = [each["uniformity"]["sd_percent"] for each in (result, result["denoised"])]
+    assert noise == pytest.approx([20, 5], rel=0.05)
+    assert (tmp_path / "out" / "regions_denoised.png").exists()

@@ -9,7 +9,7 @@ from lowpet.cli import main
 from lowpet.metrics import score
 from lowpet_data.errors import InputError
 from lowpet_data.formats import write_volume
-from lowpet_data.volume import BQ_PER_ML, SUV, Volume
+from lowpet_data.volume import BQ_PER_ML, SUV, Frame, Injection, Volume
 from support.cohorts import AFFINE, blobs, noisy_blobs
 
 NOISY, TRUTH = noisy_blobs()
@@ -68,3 +68,32 @@ def test_lesions_are_measured_and_missing_voxels_skipped(saved):
 def test_images_that_cannot_be_compared_are_refused(saved, image, reference, cause):
     with pytest.raises(InputError, match=cause):
         lowpet.evaluate(saved("image", image), saved("reference", reference))
+
+
+def test_uptake_is_in_suv_in_both_images_whatever_their_axis_order(saved):
+    truth = np.full((12, 12, 12), 1000, np.float32)
+    truth[4:8, 4:8, 4:8], truth[5, 5, 5], truth[4, 4:8, 4:8] = 5000, 10000, 3000
+    image = np.where(truth == 10000, 6000, truth)
+    # 10 MBq in 10 kg, one half-life earlier: an SUV of 1 is 500 Bq/mL.
+    injection = Injection(1e7, 6586.2, 6586.2, 10, "F-18")
+    scan = Volume(truth, np.diag([5.0, 5, 5, 1]), BQ_PER_ML, injection=injection)
+    flip = np.array([[-1, 0, 0, 11], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    flipped = replace(scan, data=image[::-1], affine=scan.affine @ flip)
+    labels = saved("labels", Volume(np.uint8(truth > 1000), scan.affine))
+    result = lowpet.evaluate(saved("image", flipped), saved("truth", scan), lesions=labels)
+    # With 5 mm voxels, the 1 mL sphere is a voxel and its six neighbours.
+    expected = [
+        {"of": "reference", "mean": 586 / 64, "peak": 80 / 7, "max": 20, "volume_41_ml": 6},
+        {"of": "image", "mean": 578 / 64, "peak": 72 / 7, "max": 12, "volume_41_ml": 8},
+    ]
+    for row, figures in zip(result["uptake"], expected, strict=True):
+        assert row == pytest.approx({"label": 1, "units": SUV, **figures})
+
+
+def test_uptake_without_an_injection_keeps_its_unit_and_weighs_frames_by_time(saved, caplog):
+    frames = (Frame(0, 10), Frame(10, 30))
+    scan = Volume(np.stack([TRUTH, 5 * TRUTH], -1), AFFINE, BQ_PER_ML, frames)
+    file = saved("scan", scan)
+    row = lowpet.evaluate(file, file, lesions=saved("lesion", LESION))["uptake"][0]
+    assert (row["units"], row["mean"]) == (BQ_PER_ML, pytest.approx(4 * TRUTH[LESION].mean()))
+    assert "not SUV" in caplog.text

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from nibabel.affines import apply_affine
-from scipy import integrate, stats
+from scipy import integrate, ndimage, stats
 
 from lowpet_data.errors import InputError
-from lowpet_data.nema import analyse
+from lowpet_data.nema import analyse, analyse_pair
 from support import nema as phantoms
 
 
@@ -108,3 +108,22 @@ def test_axis_order_flips_and_units_change_no_figure():
 def test_what_is_not_a_whole_phantom_is_refused(phantom, shape, voxel, options, message):
     with pytest.raises(InputError, match=message):
         analyse(phantoms.scan(phantom, shape, (voxel,) * 3, **options))
+
+
+def test_earl_recoveries_of_a_smoothed_image_follow_the_formula_in_the_same_regions():
+    before, sigma = phantoms.scan(phantoms.nu2, (160, 124, 75), (2, 2, 2)), 5
+    after = replace(before, data=ndimage.gaussian_filter(before.data, sigma / 2))
+    first, second = analyse_pair(before, after)
+
+    def recovery(r, diameter):
+        return (1 + 3 * stats.ncx2.cdf((diameter / 2 / sigma) ** 2, 3, (r / sigma) ** 2)) / 4
+
+    radii = 6.2035 * np.linspace(0.005, 0.995, 100) ** (1 / 3)
+    highest = [recovery(1.4, size) for size in phantoms.SPHERES_MM]
+    peaks = [recovery(radii, size).mean() for size in phantoms.SPHERES_MM]
+    assert column(first.figures["spheres"], "max_recovery") == pytest.approx([1] * 6, abs=0.001)
+    assert column(second.figures["spheres"], "max_recovery") == pytest.approx(highest, abs=0.02)
+    assert column(second.figures["spheres"], "peak_recovery") == pytest.approx(peaks, abs=0.02)
+    assert first.regions == second.regions
+    with pytest.raises(InputError, match="lies elsewhere"):
+        analyse_pair(before, replace(before, data=np.roll(before.data, 2, axis=0)))

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from nibabel.affines import apply_affine
+
+from lowpet.inference.picture import BeforeAfter, draw_frame, write_qc_picture
+from lowpet_data.volume import Volume
+
+AFFINE = np.array([[0, -2, 0, 40], [2, 0, 0, -9], [0, 0, -3, 7], [0, 0, 0, 1.0]])
+
+
+def test_an_erased_lesion_is_found_beside_a_noisier_tumour_that_does_not_saturate():
+    clean = np.zeros((48, 44, 40), np.float32)
+    clean[8:42, 6:40] = 1
+    clean[10:22, 10:22, 4:16] = 30
+    noisy = clean + 0.3 * np.sqrt(clean) * np.random.default_rng(0).normal(size=clean.shape)
+    noisy[32:35, 29:32, 27:30] += 1
+    pair = BeforeAfter.of(Volume(noisy, AFFINE), Volume(clean, AFFINE), 0)
+    assert pair.spot_mm == pytest.approx(apply_affine(AFFINE, (33, 30, 28)))
+    draw_frame(figure := Figure(), pair)
+    images = [image for panel in figure.axes for image in panel.images]
+    assert len(images) == 24
+    assert all(image.get_array().max() <= image.norm.vmax * 1.0001 for image in images)
+    assert images[0].get_array().max() == noisy.max()
+    assert images[0].norm(1) > 0.1
+
+
+@pytest.mark.parametrize("data", [np.zeros((5, 4, 1)), np.full((6, 5, 4), np.nan)])
+def test_an_empty_scan_still_has_a_picture(data, tmp_path):
+    write_qc_picture(Volume(data, AFFINE), Volume(data, AFFINE), tmp_path / "qc.png")
+    assert (tmp_path / "qc.png").stat().st_size
