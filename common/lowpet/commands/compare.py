@@ -61,8 +61,8 @@ def compare(
     inputs = [bundle.folder for bundle in bundles]
     require_new_folder(out, overwrite=overwrite, inputs=inputs, writes=MAIN_FILES)
 
-    from lowpet.report import write_report
     from lowpet.report.runs import log_study
+    from lowpet.report.study import write_report
     from lowpet.study.findings import Findings, Tolerance
     from lowpet.study.plan import plan_study
     from lowpet.study.running import Runner

@@ -28,6 +28,6 @@ def demo(
 
     from lowpet.commands.demo_steps import demonstrate
 
-    with staged(out, overwrite=overwrite) as folder:
+    with staged(out, overwrite=overwrite, stale=["figures", "trained"]) as folder:
         result = demonstrate(folder, minutes=minutes, tracking=tracking)
-    return {"best": result["best"], "methods": result["methods"], "report": out / "report.html"}
+    return {**result, "report": out / "report.html"}

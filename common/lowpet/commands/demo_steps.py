@@ -3,10 +3,13 @@
 import logging
 import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import lowpet
+from lowpet.bundles import Bundle, open_bundle
 from lowpet_data.cohort import read_cohort, write_cohort
+from lowpet_data.text.json_files import write_json
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +23,15 @@ SMALL_NETWORK = {
     "batch_size": 16,
     "learning_rate": 4e-3,
     "train#dataset#target": "independent",
-    "train#dataset#validation_share": 0,
 }
+SMALL_DESCRIPTION = (
+    "The demo's small U-Net, of two levels, trained for {minutes:g} min. It shows the steps, and "
+    "is far weaker than the shipped runet_25d."
+)
 
 
 def demonstrate(folder: Path, *, minutes: float, tracking: bool) -> dict[str, Any]:
-    """Fill `folder` with each step's output, and return what `lowpet.compare` does."""
+    """Fill `folder` with each step's output, and return the ranking."""
     log.info("1/5 Simulating list-mode scans of %d mice", MICE["subjects"])
     lowpet.simulate(folder / "listmode", **MICE)
 
@@ -40,15 +46,22 @@ def demonstrate(folder: Path, *, minutes: float, tracking: bool) -> dict[str, An
         shutil.rmtree(folder / "listmode" / subject)
 
     log.info("3/5 Tuning the Gaussian filter")
-    gaussian, network = folder / "trained" / "gaussian", folder / "trained" / "runet_25d"
+    gaussian, network = folder / "trained" / "gaussian", folder / "trained" / "small_unet"
     lowpet.train("gaussian", folder / "training", gaussian, tracking=tracking)
 
-    log.info("4/5 Training a U-Net from scratch")
-    budget = {"minutes": minutes, "overlay": SMALL_NETWORK}
-    lowpet.train("runet_25d", folder / "training", network, tracking=tracking, **budget)
+    log.info("4/5 Training a small U-Net from scratch, and validating it on a mouse set aside")
+    note = SMALL_DESCRIPTION.format(minutes=minutes)
+    with TemporaryDirectory() as scratch:
+        recipe = Bundle(Path(scratch))
+        shutil.copytree(open_bundle("runet_25d").folder / "configs", recipe.folder / "configs")
+        metadata = recipe.config("metadata") | {"description": note}
+        write_json(metadata, recipe.config_file("metadata"))
+        options: dict[str, Any] = {"minutes": minutes, "overlay": SMALL_NETWORK}
+        lowpet.train(recipe.folder, folder / "training", network, tracking=tracking, **options)
 
     log.info("5/5 Comparing them on the unseen mouse")
     methods = [gaussian, network, "anydose"]
-    return lowpet.compare(
+    result = lowpet.compare(
         folder / "unseen", folder, methods=methods, tracking=tracking, overwrite=True
     )
+    return {"best": result["best"], "methods": result["methods"], "small_unet": note}

@@ -1,22 +1,45 @@
-"""report.html: the answer first, then the evidence, in one file that needs no network."""
+"""A report's page: one HTML file that needs no network, and fits a phone and a sheet of A4.
+
+A template extends `base.html`, and takes its tables and figures from the macros of `parts.html`.
+"""
 
 import base64
+import datetime
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from lowpet.report import style, tables
-from lowpet.report.figures import ERROR_AGAINST_DOSE, figure_name
-from lowpet.study.findings import Findings
-from lowpet.study.plan import Plan
+from lowpet.report import style
+
+MISSING = "\N{EN DASH}"
 
 
-def write_page(findings: Findings, plan: Plan, figures: Path, path: Path) -> None:
-    """Write the page, taking in the pictures that `save_figures` put in `figures`."""
+@dataclass(frozen=True)
+class Table:
+    """Cells of text. `bold` holds the (row, column) of those to stress."""
 
-    def picture(name: str) -> str:
-        return "data:image/png;base64," + base64.b64encode((figures / name).read_bytes()).decode()
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    bold: set[tuple[int, int]] = field(default_factory=set)
+
+
+def number(value: float, spec: str) -> str:
+    return MISSING if math.isnan(value) else format(value, spec).replace("-", "\N{MINUS SIGN}")
+
+
+def write_page(template: str, path: Path, figures: Path, **values: Any) -> None:
+    """Fill a template with `values`, and with the pictures that `save_figures` put in `figures`."""
+
+    def pictures(name: str) -> list[str]:
+        more = (style.figure_file(figures, name, part) for part in itertools.count(2))
+        files = [style.figure_file(figures, name, 1), *itertools.takewhile(Path.exists, more)]
+        return [f"data:image/png;base64,{base64.b64encode(f.read_bytes()).decode()}" for f in files]
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lowpet.report"),
@@ -25,22 +48,10 @@ def write_page(findings: Findings, plan: Plan, figures: Path, path: Path) -> Non
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=style.percent, name=style.display_name, picture=picture)
-    best, runner_up = findings.ranking.index[:2]
-    lead = tables.tests_against(findings, best)
-    lead = lead[lead["method"] == runner_up]
-    page = environment.get_template("report.html").render(
-        findings=findings,
-        results=findings.results,
-        plan=plan,
-        tables=tables,
-        best=best,
-        runner_up=runner_up,
-        doses_tested=len(lead),
-        doses_won=sum((lead["p_bonferroni"] < 0.05) & (lead["difference"] > 0)),
-        truth=style.TRUTH_NAMES[findings.results.truth],
-        figure_name=figure_name,
-        error_against_dose=ERROR_AGAINST_DOSE,
-        version=metadata.version("lowpet"),
+    environment.filters.update(
+        percent=style.percent, name=style.display_name, number=number, pictures=pictures
+    )
+    page = environment.get_template(template).render(
+        version=metadata.version("lowpet"), date=datetime.date.today().isoformat(), **values
     )
     path.write_text(page, encoding="utf-8")

@@ -8,9 +8,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from lowpet.bundles import Bundle
-from lowpet.report.figures import dose_name, method_figures
-from lowpet.report.page import write_page
-from lowpet.report.sheets import write_sheets
+from lowpet.report.study import dose_name, write_tables_and_page
 from lowpet.study.findings import Findings
 from lowpet.study.plan import Plan
 from lowpet.study.running import Retrained
@@ -42,7 +40,7 @@ def log_study(findings: Findings, plan: Plan, retrained: Retrained, folder: Path
             with start_run(method, kind="comparison", parent=parent) as child:
                 child.log_parameters({"method": method, **shared})
                 child.log_metrics(_metrics(findings, method))
-                child.log_folder(method_figures(figures, method))
+                child.log_folder(figures / "methods" / method)
     return parent.id
 
 
@@ -55,10 +53,11 @@ def _log_report(run: Run, findings: Findings, plan: Plan, figures: Path) -> None
         if isinstance(table, pd.DataFrame)
     }
     findings = replace(findings, results=replace(findings.results, **tables))
-    plan = replace(plan, left_out=[f"{len(plan.left_out)} more"] if plan.left_out else [])
+    left_out = [f"{len(plan.left_out)} more"] if plan.left_out else []
+    # A cohort's folder may be named after a patient.
+    plan = replace(plan, left_out=left_out, cohort_name="")
     with TemporaryDirectory() as folder:
-        write_sheets(findings, Path(folder))
-        write_page(findings, plan, figures, Path(folder, "report.html"))
+        write_tables_and_page(findings, plan, figures, Path(folder))
         for file in figures.glob("*.png"):
             shutil.copy(file, folder)
         run.log_folder(Path(folder))

@@ -1,32 +1,17 @@
 """The page's tables, as text."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
 from lowpet.metrics import HIGHER_IS_BETTER
+from lowpet.report.page import Table, number
 from lowpet.report.style import display_name, percent
 from lowpet.study.findings import BIASES, Findings
 from lowpet.study.results import FULL_DOSE, LOW_DOSE
 
-MISSING = "\N{EN DASH}"
 DIGITS = {"nrmse": 4, "psnr": 2, "ssim": 4, "ncc": 4}
-
-
-@dataclass(frozen=True)
-class Table:
-    """`bold` holds the (row, column) of the cells to stress. `groups` spans the `header`."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    bold: set[tuple[int, int]] = field(default_factory=set)
-    groups: Sequence[tuple[str, int]] = ()
-
-
-def number(value: float, style: str) -> str:
-    return MISSING if math.isnan(value) else format(value, style).replace("-", "\N{MINUS SIGN}")
 
 
 def p_value(p: float) -> str:
@@ -38,8 +23,8 @@ def answer(findings: Findings) -> Table:
         "Lowest dose": ("lowest_dose", lambda dose: percent(dose) if dose > 0 else "not met"),
         "NRMSE": (findings.results.error, lambda error: number(error, ".4f")),
         "Error removed": ("error_removed", lambda share: number(share, ".0%")),
-        "Lesion SUVmean bias": ("lesion_mean_bias", lambda bias: number(bias, "+.1%")),
-        "Seconds per scan": ("seconds", lambda seconds: number(seconds, ".2f")),
+        "Lesion bias": ("lesion_mean_bias", lambda bias: number(bias, "+.1%")),
+        "Time, s": ("seconds", lambda seconds: number(seconds, ".2f")),
     }
     ranking = findings.ranking
     columns = {title: column for title, column in columns.items() if column[0] in ranking}
@@ -57,7 +42,7 @@ def scores(findings: Findings, fraction: float, suffix: str) -> Table:
     for column, (metric, higher) in enumerate(HIGHER_IS_BETTER.items(), start=1):
         means, style = summary[metric + suffix], f".{DIGITS[metric]}f"
         for row, (mean, sd) in enumerate(zip(means, summary[f"{metric}{suffix}_sd"], strict=True)):
-            rows[row].append(number(mean, style) + ("" if math.isnan(sd) else f" ± {sd:{style}}"))
+            rows[row].append(number(mean, style) + ("" if math.isnan(sd) else f" ±{sd:{style}}"))
             if mean == (means.max() if higher else means.min()):
                 bold.add((row, column))
     full_dose = findings.full_dose.loc[fraction]
@@ -81,6 +66,14 @@ def tests_against(findings: Findings, best: str) -> pd.DataFrame:
     return both[both["versus"] == best].sort_values("difference")
 
 
+def lead(findings: Findings) -> tuple[int, int]:
+    """At how many doses the best method beats the second significantly, and how many are tested."""
+    best, runner_up = findings.ranking.index[:2]
+    tests = tests_against(findings, best)
+    tests = tests[tests["method"] == runner_up]
+    return sum((tests["p_bonferroni"] < 0.05) & (tests["difference"] > 0)), len(tests)
+
+
 def tests(findings: Findings, fraction: float) -> Table:
     best = findings.ranking.index[0]
     rows = [
@@ -96,19 +89,16 @@ def tests(findings: Findings, fraction: float) -> Table:
     return Table(["Method", f"NRMSE above {display_name(best)}", "95% interval", "p"], rows)
 
 
-def lesion_bias(findings: Findings, fraction: float) -> Table:
-    table = findings.lesions_by_size
-    if fraction not in table.index.get_level_values("fraction"):
-        return Table([], [])
-    table = table.xs(fraction)
-    counts = table.xs(LOW_DOSE)["lesions"]
-    rows = [
-        [display_name(method)]
-        + [number(bias, "+.1%") for bias in table.xs(method)[BIASES].to_numpy().ravel()]
-        for method in findings.ranking.index
-    ]
-    groups = [("", 1), *((f"{size} (n = {count})", 3) for size, count in counts.items())]
-    return Table(["Method", *["mean", "max", "peak"] * len(counts)], rows, groups=groups)
+def lesion_biases(findings: Findings, fraction: float) -> Iterator[Table]:
+    """A table for each class of size."""
+    for (dose, size), table in findings.lesions_by_size.groupby(
+        ["fraction", "size"], observed=True
+    ):
+        if dose == fraction:
+            table = table.droplevel(["fraction", "size"]).loc[findings.ranking.index]
+            rows = _numbers(table[BIASES], "+.1%").rows
+            title = f"{size} (n={table['lesions'].iloc[0]})"
+            yield Table([title, "SUVmean", "SUVmax", "SUVpeak"], rows)
 
 
 def lesion_counts(findings: Findings, fraction: float) -> Table:

@@ -8,22 +8,23 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
 from matplotlib.figure import Figure
 
-from lowpet.report.style import WIDTH_INCHES, display_name
+from lowpet.report.style import WIDTH_INCHES, display_name, label, new_figure
 from lowpet.study.previews import Preview
 
 VIEWS = ("coronal", "sagittal", "transverse")
-MOST_COLUMNS = 8
+MOST_IN_A_FIGURE = 4
 STACK_INCHES = 6
 DIFFERENCE_SHARE = 0.2
+Previews = Mapping[str, Preview]
 
 
-def images(previews: Mapping[str, Preview]) -> Figure:
+def images(previews: Previews) -> list[Figure]:
     first = next(iter(previews.values()))
     top = first.display_top * _readable(first)[0]
-    return _mosaic(previews, "Activity", colours="inferno", norm=PowerNorm(0.7, 0, top))
+    return _mosaics(previews, "Activity", "inferno", PowerNorm(0.7, 0, top))
 
 
-def differences(previews: Mapping[str, Preview], reference: str) -> Figure:
+def differences(previews: Previews, reference: str) -> list[Figure]:
     truth = previews[reference]
     errors = {
         name: replace(own, **{view: getattr(own, view) - getattr(truth, view) for view in VIEWS})
@@ -32,17 +33,24 @@ def differences(previews: Mapping[str, Preview], reference: str) -> Figure:
     }
     reach = DIFFERENCE_SHARE * truth.display_top * _readable(truth)[0]
     title = f"Image minus {display_name(reference).lower()}"
-    return _mosaic(errors, title, colours="RdBu_r", norm=Normalize(-reach, reach))
+    return _mosaics(errors, title, "RdBu_r", Normalize(-reach, reach))
 
 
-def joint_histograms(previews: Mapping[str, Preview]) -> Figure:
-    rows, columns = _grid(len(previews), most_columns=5)
-    side_inches = min(2.7, WIDTH_INCHES / columns)
-    figure = Figure(figsize=(side_inches * columns + 0.8, side_inches * rows + 0.5))
-    figure.set_layout_engine("constrained")
-    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+def histograms(previews: Previews) -> list[Figure]:
     counts = LogNorm(1, max(10, *(preview.histogram.max() for preview in previews.values())))
-    for axes, (name, preview) in zip(grid, previews.items(), strict=False):
+    return [_histograms(part, counts) for part in _parts(previews, 2)]
+
+
+def _parts(previews: Previews, size: int) -> list[Previews]:
+    items = list(previews.items())
+    return [dict(items[start : start + size]) for start in range(0, len(items), size)]
+
+
+def _histograms(previews: Previews, counts: LogNorm) -> Figure:
+    figure = new_figure(2.6)
+    pair = figure.subplots(1, 2, sharex=True, sharey=True)
+    pair[1].set_visible(len(previews) > 1)
+    for axes, (name, preview) in zip(pair, previews.items(), strict=False):
         scale, units = _readable(preview)
         top, intercept = preview.histogram_top * scale, preview.intercept * scale
         extent = (0, top, 0, top)
@@ -52,60 +60,47 @@ def joint_histograms(previews: Mapping[str, Preview]) -> Figure:
         offset = f"{'+' if intercept >= 0 else '-'} {abs(intercept):.3g}"
         fit = f"y = {preview.slope:.3f} x {offset}\nR² = {preview.r_squared:.3f}"
         axes.text(0.04, 0.97, fit, transform=axes.transAxes, va="top", fontsize=8)
-        axes.set(xlim=(0, top), ylim=(0, top), title=display_name(name))
-    for axes in grid[len(previews) :]:
-        axes.set_visible(False)
-    figure.supxlabel(f"Full dose{units}", fontsize="medium")
-    figure.supylabel(f"Image{units}", fontsize="medium")
-    bar = figure.colorbar(shown, ax=list(grid), label="Voxels", shrink=0.8 / rows, format="%d")
-    bar.minorticks_off()
+        axes.set(xlim=(0, top), ylim=(0, top), xlabel=f"Full dose{units}")
+        axes.set_title(label(name, letters=22, lines=2), fontsize=9)
+    pair[0].set_ylabel(f"Image{units}")
+    figure.colorbar(shown, ax=list(pair), label="Voxels", shrink=0.7, format="%d").minorticks_off()
     return figure
 
 
-def _mosaic(
-    previews: Mapping[str, Preview], title: str, *, colours: str, norm: Normalize
-) -> Figure:
+def _mosaics(previews: Previews, title: str, colours: str, norm: Normalize) -> list[Figure]:
+    columns = math.ceil(len(previews) / math.ceil(len(previews) / MOST_IN_A_FIGURE))
+    return [_mosaic(part, columns, title, colours, norm) for part in _parts(previews, columns)]
+
+
+def _mosaic(previews: Previews, columns: int, title: str, colours: str, norm: Normalize) -> Figure:
     """A column of three views for each image. One set of axes in millimetres holds them all."""
     first = next(iter(previews.values()))
     across, depth, length = first.size_mm
-    rows, columns = _grid(len(previews), most_columns=MOST_COLUMNS)
     side = max(across, depth)
     gap = 0.03 * side
     sizes = [(across, length), (depth, length), (across, depth)]
-    stack = 2 * length + depth + 2 * gap
-    inches_per_mm = min((WIDTH_INCHES - 1.4) / (columns * (side + gap)), STACK_INCHES / stack)
-    heading = 0.4 / inches_per_mm
-    width, height = columns * (side + gap), rows * (heading + stack) + heading
-    figure = Figure(figsize=(width * inches_per_mm + 1.4, height * inches_per_mm + 0.1))
-    figure.set_layout_engine("constrained")
+    width, stack = columns * (side + gap), 2 * length + depth + 3 * gap
+    inches_per_mm = min((WIDTH_INCHES - 0.3) / width, STACK_INCHES / stack)
+    heading = 0.5 / inches_per_mm
+    figure = new_figure((stack + 1.5 * heading) * inches_per_mm + 0.7)
     axes = figure.subplots()
     scale, units = _readable(first)
-    letters_in_a_line = 12 * side * inches_per_mm
-    names = [_heading(name, letters_in_a_line) for name in previews]
-    longest = max(len(line) for name in names for line in name.splitlines())
-    points = 9.5 * min(1, letters_in_a_line / longest)
-    for index, (name, preview) in enumerate(zip(names, previews.values(), strict=True)):
-        centre = index % columns * (side + gap) + side / 2
-        top = index // columns * (heading + stack) + heading
-        axes.text(centre, top - heading / 8, name, ha="center", va="bottom", size=points)
+    for index, (name, preview) in enumerate(previews.items()):
+        centre, top = index * (side + gap) + side / 2, 0.0
+        words = label(name, letters=max(6, round(12 * side * inches_per_mm)))
+        axes.text(centre, -gap, words, ha="center", va="bottom", size=9, in_layout=False)
         for view, (wide, high) in zip(VIEWS, sizes, strict=True):
             extent = (centre - wide / 2, centre + wide / 2, top + high, top)
             pixels = scale * getattr(preview, view)
             shown = axes.imshow(pixels, colours, norm, extent=extent, interpolation="nearest")
-            if index % columns == 0:
+            if index == 0:
                 axes.text(-gap, top + high / 2, view, rotation=90, ha="right", va="center", size=8)
             top += high + gap
-    _draw_scale_bar(axes, height - heading / 2, room_mm=side)
-    axes.set(xlim=(0, width), ylim=(height, 0))
+    _draw_scale_bar(axes, stack + heading / 4, room_mm=side)
+    axes.set(xlim=(0, width), ylim=(stack + heading / 2, -heading))
     axes.set_axis_off()
-    shrink = 0.5 / rows
-    figure.colorbar(shown, ax=axes, label=title + units, shrink=shrink, pad=0.01, aspect=25)
+    figure.colorbar(shown, ax=axes, label=title + units, location="bottom", shrink=0.7, pad=0.01)
     return figure
-
-
-def _heading(name: str, letters_in_a_line: float) -> str:
-    name = display_name(name)
-    return name if len(name) <= letters_in_a_line else name.replace("_", "_\n", 1)
 
 
 def _draw_scale_bar(axes: Axes, y: float, *, room_mm: float) -> None:
@@ -120,8 +115,3 @@ def _readable(preview: Preview) -> tuple[float, str]:
     if preview.units == "Bq/mL":
         return 1e-3, ", kBq/mL"
     return 1.0, f", {preview.units}" if preview.units else ""
-
-
-def _grid(count: int, *, most_columns: int) -> tuple[int, int]:
-    rows = math.ceil(count / most_columns)
-    return rows, math.ceil(count / rows)

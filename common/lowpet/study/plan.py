@@ -35,6 +35,7 @@ class Plan:
     left_out: Sequence[str]
     minutes: float
     seed: int
+    cohort_name: str
 
     @property
     def retrains(self) -> bool:
@@ -67,7 +68,7 @@ def plan_study(
     cohort = cohort.subset(set(cohort.subjects) - set(left_out))
     whole = [Fold(0, (), tuple(cohort.subjects))]
     split = make_folds(cohort.subjects, folds, np.random.default_rng(seed)) if folds else whole
-    return Plan(cohort, methods, split, left_out, minutes, seed)
+    return Plan(cohort, methods, split, left_out, minutes, seed, "/".join(cohort.table.parts[-2:]))
 
 
 def make_folds(subjects: Sequence[str], count: int, generator: np.random.Generator) -> list[Fold]:

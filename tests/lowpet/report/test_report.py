@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,18 @@ import pytest
 
 import lowpet
 from lowpet.bundles import open_bundle
-from lowpet.report import views
+from lowpet.report import style, views
 from lowpet.study.previews import Previewer
 from lowpet_data.volume import Volume
 from support.studies import changed_cohort, gaussian_bundle
 
 NAMES = {"blob0": "<b>=1+1", "blob1": "=1+1", "blob2": "007"}
-METHOD = "$x^ <i>#"
-# Runs in the test's copy of the page, whose own policy forbids scripts.
-PROBE = """<script>onload = () => document.title = `drawn ${
-    [...document.images].filter(image => image.naturalWidth > 300).length}`</script>"""
+METHOD = "$x^ <i>#" + "_a_very_long_name" * 4
+# Runs in the test's copy of the page, whose own policy forbids scripts. A phone is 390 px wide.
+PROBE = """<style>html { width: 390px }</style><script>onload = () => document.title = `drawn ${
+    [...document.images].filter(image => image.naturalWidth > 300).length}, cut ${
+    [...document.querySelectorAll("body, td, th")].filter(
+        each => each.scrollWidth > each.clientWidth).length}`</script>"""
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +41,10 @@ def study(tiny_cohort, tmp_path_factory):
 def test_the_page_opens_with_the_answer_and_needs_no_network(study):
     page = study["report"].read_text(encoding="utf-8")
     opening = " ".join(page[: page.index("<table")].split())
-    assert "The best method is <strong>$x^ &lt;i&gt;#</strong>" in opening
+    assert "The best method is <strong>$x^ &lt;i&gt;#_a_very" in opening
     assert "down to <strong>20%</strong> of the dose" in opening
+    assert f"cohort/cohort.csv</strong>, compared on {date.today()}" in opening
+    assert open_bundle(study["report"].parents[1] / METHOD).checksum in page
     assert set(re.findall(r'(?:href|src|srcset)="(#|\w+:)', page)) == {"#", "data:"}
 
 
@@ -48,13 +53,14 @@ def test_chromium_draws_every_figure_and_keeps_names_as_text(study, tmp_path):
     page = tmp_path / "report.html"
     page.write_bytes(PROBE.encode() + study["report"].read_bytes())
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    flags = ["--headless", "--no-first-run", *(f"--disable-{feature}" for feature in quiet)]
+    flags = ["--headless", "--window-size=500,900", "--no-first-run"]
+    flags += [*(f"--disable-{feature}" for feature in quiet)]
     flags += ["--no-sandbox"] if os.geteuid() == 0 else []
     command = ["chromium", *flags, f"--user-data-dir={tmp_path}", "--dump-dom", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
     saved = list(study["report"].with_name("figures").glob("*.png"))
-    assert f"<title>drawn {len(saved)}</title>" in dom
-    assert len(saved) == 6
+    assert f"<title>drawn {len(saved)}, cut 0</title>" in dom
+    assert len(saved) == 8
     assert "&lt;b&gt;=1+1</td>" in dom
     assert not re.search("<[bi]>", dom)
 
@@ -95,6 +101,19 @@ def test_the_folds_trainings_sit_under_their_study(tiny_cohort, tmp_path, store)
     assert runs == {f"train gaussian, fold {n}": each["mlflow_run"] for n, each in folds.items()}
 
 
+def test_long_names_in_a_legend_leave_the_chart_its_size():
+    sizes = []
+    for name in ("a", METHOD * 3):
+        figure = style.new_figure(3)
+        axes = figure.subplots()
+        for _ in range(7):
+            axes.plot([0, 1], label=style.label(name.replace("$", "")))
+        style.add_legend(figure)
+        figure.draw_without_rendering()
+        sizes.append(axes.get_window_extent().size)
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.02)
+
+
 def test_views_are_upright_and_true_to_aspect_however_the_axes_are_stored():
     body = np.ones((10, 8, 6), np.float32)
     body[-1], body[:, -1], body[:, :, -1] = 2, 3, 4  # right, front, head
@@ -107,7 +126,7 @@ def test_views_are_upright_and_true_to_aspect_however_the_axes_are_stored():
         (view[0, 3], view[3, 0]) for view in (preview.coronal, preview.sagittal, preview.transverse)
     ]
     assert top_and_left == [(9, 5), (9, 7), (7, 5)]
-    axes = views.images({"a": preview}).axes[0]
+    axes = views.images({"a": preview})[0].axes[0]
     sizes = [np.ptp(np.reshape(image.get_extent(), (2, 2)), axis=1) for image in axes.images]
     assert np.allclose(sizes, [(10, 30), (16, 30), (10, 16)])
     assert axes.get_aspect() == 1

@@ -4,5 +4,5 @@ import pytest
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes most of a tiny study's time, and has its own tests."""
-    monkeypatch.setattr("lowpet.report.save_figures", lambda *_: None)
-    monkeypatch.setattr("lowpet.report.write_page", lambda *_: None)
+    monkeypatch.setattr("lowpet.report.study.save_figures", lambda *_: None)
+    monkeypatch.setattr("lowpet.report.study.write_page", lambda *_, **__: None)
