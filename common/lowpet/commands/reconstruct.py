@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lowpet_data import reconstruction_defaults as defaults
 from lowpet_data.errors import InputError
 from lowpet_data.outputs import require_new
+from lowpet_data.text.schedule import frame_lengths_ms
 
 if TYPE_CHECKING:
     from lowpet_data.preparation.subject import Subject
@@ -35,6 +36,7 @@ def reconstruct(
     filter_fwhm_mm: float = defaults.FILTER_FWHM_MM,
     voxel_mm: Sequence[float] = (),
     field_of_view_mm: float | None = None,
+    frames: Sequence[str] = (),
     fraction: float | None = None,
     realizations: int | None = None,
     seed: int = 0,
@@ -61,12 +63,15 @@ def reconstruct(
     --filter-fwhm-mm    a Gaussian filter afterwards
     --voxel-mm          one size for x and y, or three for x, y and z
     --field-of-view-mm  a narrower image, which must still hold the whole body
+    --frames            a 4D image: counts and lengths in seconds from the scan's start, such as
+                        6x10,4x60,5x300
     --fraction          also write realisations with this share of the events, as OUT_r1 and so
                         on; --realizations and --seed are as in lowpet decimate
     """
     source, out = Path(source), Path(out)
     if realizations is not None and fraction is None:
         raise InputError("--realizations needs --fraction")
+    lengths_ms = frame_lengths_ms(frames) if frames else []
 
     from lowpet_data.formats import staged_volume
     from lowpet_data.listmode import Shares
@@ -95,7 +100,13 @@ def reconstruct(
         beta=beta,
     )
     acquisition, volumes = reconstruct_subject(
-        subject, shares, settings, attenuation=attenuation, scatter=scatter, randoms=randoms
+        subject,
+        shares,
+        settings,
+        attenuation=attenuation,
+        scatter=scatter,
+        randoms=randoms,
+        frame_lengths_ms=lengths_ms,
     )
     with ExitStack() as together:
         image, *parts = (

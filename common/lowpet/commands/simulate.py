@@ -20,6 +20,7 @@ def simulate(
     beds: int | None = None,
     tracer: str | None = None,
     mask: Literal["trunk", "body"] | None = None,
+    frames: Sequence[str] = (),
     cohort: bool = False,
     fractions: Sequence[float] | None = None,
     realizations: int | None = None,
@@ -40,6 +41,8 @@ def simulate(
     --tracer     fdg (the default), bone, renal, receptor, blood_pool, amyloid, arbitrary,
                  or any for a mixture
     --mask       trunk (the default): neck to lower abdomen, without the bladder; body: all of it
+    --frames     a dynamic scan on one bed, from the injection on: counts and lengths in seconds,
+                 such as 6x10,4x60,5x300. With --cohort, 4D images and no table
     --workers    subjects simulated at once, each in its own process
 
     --cohort writes reconstructed images and cohort.csv instead, with no list mode in between:
@@ -67,6 +70,7 @@ def simulate(
         "beds": beds,
         "tracer": tracer,
         "mask": mask,
+        "frames": frames,
         "workers": workers,
         "overwrite": overwrite,
     }
@@ -83,4 +87,4 @@ def simulate(
         settings=usual if algorithm else {},
         **options,
     )
-    return {"cohort": table, "subjects": subjects}
+    return {"folder" if frames else "cohort": table, "subjects": subjects}

@@ -68,8 +68,10 @@ class BedAcquisition:
 
 @dataclass(frozen=True, eq=False)
 class CrystalPairs:
-    """Events of a format that names crystals. `crystals` is [event, side, part of the name]."""
+    """Events of a format that names crystals. `crystals` is [event, side, part of the name],
+    and `time_ms` counts from the start of the scan."""
 
     index: np.ndarray
     delayed: np.ndarray
     crystals: np.ndarray
+    time_ms: np.ndarray

@@ -65,12 +65,15 @@ class PetsirdScan:
         return np.concatenate(self._centres_by_type())
 
     def pairs(self) -> Iterator[CrystalPairs]:
-        """Crystals are rows of `crystal_positions_mm`. Energy and time of flight are dropped."""
+        """Crystals are rows of `crystal_positions_mm`. Energy and time of flight are dropped.
+
+        Events have no time of their own, so each list is spread evenly over its block's.
+        """
         sizes = np.array([len(centres) for centres in self._centres_by_type()])
         starts = np.cumsum(sizes) - sizes
         edges = self.file.header.scanner.event_energy_bin_edges
         energies = np.array([max(1, len(bins.edges) - 1) for bins in edges])
-        for _, lists in self._indexed_blocks():
+        for block, lists in self._indexed_blocks():
             for kind, types, events, indices in lists:
                 if kind in _COINCIDENCES and events:
                     if max(types) >= min(len(sizes), len(energies)):
@@ -83,7 +86,10 @@ class PetsirdScan:
                             f"{self.path} has events in crystals that it does not list"
                         )
                     rows = (crystals + starts[types]).astype(np.int32)[..., None]
-                    yield CrystalPairs(indices, np.full(len(events), kind == "delayed"), rows)
+                    span, delayed = block.value.time_interval, kind == "delayed"
+                    times = np.linspace(span.start, span.stop, 2 * len(events) + 1)[1::2]
+                    time_ms = times.astype(np.int64) - self.origin_ms
+                    yield CrystalPairs(indices, np.full(len(events), delayed), rows, time_ms)
 
     def write_split(self, split: Split, outputs: Sequence[Sequence[Path]]) -> list[int]:
         coincidences = [0] * len(outputs)

@@ -17,7 +17,7 @@ from lowpet_data.listmode.shares import BLOCK, Shares, Split, Windows
 
 _DEALERS, _CHUNKS_AT_ONCE = 2, 8
 # Sorters may swap neighbouring records. A longer step back is a clock that was reset.
-_JITTER_MS = 10
+JITTER_MS = 10
 
 # A realisation's number, some of its records, and how many of those are events.
 Piece = tuple[int, np.ndarray, int]
@@ -78,25 +78,24 @@ class RecordStream:
                 yield first, buffer[: file.readinto(buffer.data) // buffer.itemsize]
 
     def clock_ms(self) -> tuple[int, int] | None:
-        """The clock's reading at the start, and the time from then on that the tags cover.
+        """The clock's reading at the start, and the time from then on that the tags cover."""
+        if (origin_ms := self.origin_ms()) is None:
+            return None
+        last_ms = self.layout.since(origin_ms, np.array(next(self._times_ms(backwards=True))))
+        if last_ms < 0:
+            raise runs_backwards(self.path)
+        return origin_ms, int(last_ms) + 1
 
-        The clock starts at zero unless its first tag comes later than the step to its second.
-        """
+    def origin_ms(self) -> int | None:
+        """Zero, unless the first tag comes later than the step to the second. None without tags."""
         firsts = list(islice(self._times_ms(backwards=False), 2))
         if not firsts:
             return None
-        origin_ms = firsts[0] if firsts[0] > firsts[-1] - firsts[0] else 0
-        last_ms = self.layout.since(origin_ms, np.array(next(self._times_ms(backwards=True))))
-        if last_ms < 0:
-            raise self._runs_backwards()
-        return origin_ms, int(last_ms) + 1
+        return firsts[0] if firsts[0] > firsts[-1] - firsts[0] else 0
 
     def _times_ms(self, *, backwards: bool) -> Iterator[int]:
         for _, records in self.chunks(backwards=backwards):
             yield from self.layout.times(records)[1][:: -1 if backwards else 1].tolist()
-
-    def _runs_backwards(self) -> InputError:
-        return InputError(f"{self.path} has time tags that run backwards, so its timing is unknown")
 
     def count(self) -> dict[str, int]:
         prompts = tags = time_tags = 0
@@ -163,15 +162,15 @@ class RecordStream:
 
     def _cut(self, windows: Windows) -> Iterator[Piece]:
         """A record's time is that of the last time tag. Each window's clock restarts at zero."""
-        if (clock := self.clock_ms()) is None:
+        if self.clock_ms() is None:
             raise InputError(f"{self.path} has no time tags: split it with --by share")
-        origin_ms, now_ms, edges_ms = clock[0], 0, windows.edges_ms
+        clock, edges_ms = Clock(self), windows.edges_ms
         for records in self._watched_chunks():
-            positions, stamps = self.layout.times(records)
-            times = np.r_[now_ms, self.layout.since(origin_ms, stamps)]
-            if np.diff(times).min(initial=0) < -_JITTER_MS:
-                raise self._runs_backwards()
-            now_ms = times[-1]
+            starts, times = clock.read(records)
+            positions = starts[1:]
+            stamps = (records[positions] & self.layout.time_mask).astype(np.int64)
+            if np.diff(times).min(initial=0) < -JITTER_MS:
+                raise runs_backwards(self.path)
             owners = windows.assign(times)
             restarted = np.maximum(times - edges_ms[owners], 0)[1:]
             records[positions] += (restarted - stamps).astype(records.dtype)
@@ -184,6 +183,24 @@ class RecordStream:
                         piece,
                         len(piece) - int(np.count_nonzero(self.layout.is_tag(piece))),
                     )
+
+
+class Clock:
+    """Follows a stream's time tags from chunk to chunk."""
+
+    def __init__(self, stream: RecordStream) -> None:
+        self._layout, self._origin_ms, self._now_ms = stream.layout, stream.origin_ms() or 0, 0
+
+    def read(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each run of records with one time begins, and that time since the scan's start."""
+        positions, stamps = self._layout.times(records)
+        times_ms = np.r_[self._now_ms, self._layout.since(self._origin_ms, stamps)]
+        self._now_ms = times_ms[-1]
+        return np.r_[0, positions], times_ms
+
+
+def runs_backwards(path: Path) -> InputError:
+    return InputError(f"{path} has time tags that run backwards, so its timing is unknown")
 
 
 def _compressed(records: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lowpet_data.errors import InputError
 from lowpet_data.listmode.acquisition import LEAST_FRACTION, BedAcquisition, CrystalPairs
-from lowpet_data.listmode.records import RecordLayout, RecordStream
+from lowpet_data.listmode.records import Clock, RecordLayout, RecordStream
 from lowpet_data.listmode.shares import Shares, Split
 
 SIGNATURES = (b"SAFIR CListModeData\0", b"MUPET CListModeData\0")
@@ -58,11 +58,14 @@ class SafirScan:
 
     def pairs(self) -> Iterator[CrystalPairs]:
         """Crystals are (ring, detector, layer), not checked against any map."""
+        clock = Clock(self.stream)
         for first, records in self.stream.chunks():
+            starts, times_ms = clock.read(records)
             positions = np.flatnonzero(~_LAYOUT.is_tag(records))
             events = records[positions]
             crystals = (events[:, None, None] >> _SHIFTS & _MASKS).astype(np.int32)
-            yield CrystalPairs(first + positions, events >= _DELAYED_BIT, crystals)
+            time_ms = np.repeat(times_ms, np.diff(starts, append=len(records)))[positions]
+            yield CrystalPairs(first + positions, events >= _DELAYED_BIT, crystals, time_ms)
 
     def count(self) -> dict[str, int]:
         return self.stream.count()

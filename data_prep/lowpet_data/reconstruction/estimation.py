@@ -8,7 +8,7 @@ import numpy as np
 
 from lowpet_data.errors import InputError
 from lowpet_data.projection import Grid, Projector
-from lowpet_data.reconstruction.acquisition import Acquisition, live_seconds
+from lowpet_data.reconstruction.acquisition import Acquisition, Bed, live_seconds
 from lowpet_data.reconstruction.attenuation import outline_grid, segmented_mu
 from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem
@@ -69,7 +69,8 @@ class Estimation:
         subsets = min(OUTLINE_SUBSETS, self.scanner.views // 4)
         return SystemModel(self.projectors(grid), self.factors_in_air, subsets)
 
-    def with_randoms(self, scan: int) -> list[Counts]:
+    def with_randoms(self, scan: int, beds: Sequence[Bed] = ()) -> list[Counts]:
+        """Of the acquisition's beds, or of the parts of them that are given."""
         return [
             Counts(
                 np.ascontiguousarray(bed.prompts[scan], np.float32),
@@ -77,7 +78,7 @@ class Estimation:
                 if self.corrections.randoms and bed.delayeds is not None
                 else np.zeros(self.scanner.sinogram_shape, np.float32),
             )
-            for bed in self.beds
+            for bed in beds or self.beds
         ]
 
     def with_scatter(self, counts: list[Counts], body: BodyEstimate) -> list[Counts]:

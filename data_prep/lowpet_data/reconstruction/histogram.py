@@ -9,6 +9,7 @@ from numba.extending import register_jitable
 
 from lowpet_data.errors import InputError
 from lowpet_data.listmode import ADDRESS_MASK, PROMPT_BIT, TIME_TAG, ListMode, PetlinkScan, Shares
+from lowpet_data.listmode.records import Clock
 from lowpet_data.listmode.shares import draw, realization_of
 from lowpet_data.scanners import Scanner
 
@@ -17,8 +18,9 @@ register_jitable(realization_of)
 
 NO_BIN = -1  # a tag, or a pair of crystals outside the sinogram
 
-# Each record's index in its file, and its place in the flattened [prompt or delayed, sinogram].
-Places = Iterator[tuple[np.ndarray, np.ndarray]]
+# Each record's index in its file; its place in the flattened [prompt or delayed, sinogram]; and
+# where each run of records with one time begins, with that time in ms.
+Places = Iterator[tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]]
 
 
 def histogram(scan: ListMode, scanner: Scanner, shares: Sequence[Shares] = ()) -> np.ndarray:
@@ -38,13 +40,18 @@ def _histogram(
 ) -> np.ndarray:
     firsts = np.cumsum([1, *(share.realizations for share in shares)])
     counts: np.ndarray = np.zeros((firsts[-1], 2 * np.prod(scanner.sinogram_shape)), kind)
-    places_in = _petlink_places if isinstance(scan, PetlinkScan) else _crystal_places
-    for indices, places in places_in(scan, scanner):  # type: ignore[arg-type]
+    for indices, places, _ in binned_events(scan, scanner):
         _count(places, counts[0], np.iinfo(kind).max)
         for share, first in zip(shares, firsts, strict=False):
             own = counts[first : first + share.realizations]
             _count_shares(indices, places, share.key, float(share.fraction), own)
     return counts
+
+
+def binned_events(scan: ListMode, scanner: Scanner) -> Places:
+    if isinstance(scan, PetlinkScan):
+        return _petlink_places(scan, scanner)
+    return _crystal_places(scan, scanner)
 
 
 def _petlink_places(scan: PetlinkScan, scanner: Scanner) -> Places:
@@ -58,7 +65,7 @@ def _petlink_places(scan: PetlinkScan, scanner: Scanner) -> Places:
     starts = np.where(planes[:, None] == NO_BIN, NO_BIN, starts).astype(np.int32).ravel()
     # Times of flight are added up. Their delayeds may be in one more bin.
     rows = len(starts) * (binning.tof_bins + (binning.tof_bins > 1))
-    size = int(np.prod(scanner.sinogram_shape))
+    size, clock = int(np.prod(scanner.sinogram_shape)), Clock(scan.stream)
     for first, words in scan.chunks():
         places = np.empty(len(words), np.int32)
         if not _decode(words, starts, rows, scanner.radial_bins, size, places):
@@ -66,7 +73,7 @@ def _petlink_places(scan: PetlinkScan, scanner: Scanner) -> Places:
                 f"{scan.path} has events beyond the sinogram that its header describes: check "
                 "that the header belongs to the data, and its axial compression"
             )
-        yield np.arange(first, first + len(words)), places
+        yield np.arange(first, first + len(words)), places, clock.read(words)
 
 
 def _crystal_places(scan: ListMode, scanner: Scanner) -> Places:
@@ -86,7 +93,8 @@ def _crystal_places(scan: ListMode, scanner: Scanner) -> Places:
         view, radial = np.divmod(line, scanner.radial_bins)
         row = (pairs.delayed * scanner.views + view) * scanner.planes + plane
         places = np.where((line < 0) | (plane < 0), NO_BIN, row * scanner.radial_bins + radial)
-        yield pairs.index.astype(np.int64), places.astype(np.int32)
+        times = np.arange(len(places)), pairs.time_ms
+        yield pairs.index.astype(np.int64), places.astype(np.int32), times
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -53,11 +53,24 @@ def histogram_beds(
     weight_kg: float | None = None,
 ) -> Acquisition:
     """Scan 0 has all events, and each share's realisations follow. Time 0 is the first bed's."""
-    starts_s, orientation = _starts_s(scans), _orientation(scans[0])
+    _starts_s(scans), _orientation(scans[0])  # their refusals come before the long read
     parts = in_threads(
         lambda beds: [histogram(scans[bed], scanner, shares) for bed in beds], np.arange(len(scans))
     )
     histograms = [counts for part in parts for counts in part]
+    return acquisition_of(scans, scanner, histograms, shares, weight_kg=weight_kg)
+
+
+def acquisition_of(
+    scans: Sequence[ListMode],
+    scanner: Scanner,
+    histograms: Sequence[np.ndarray],
+    shares: Sequence[Shares] = (),
+    *,
+    weight_kg: float | None = None,
+) -> Acquisition:
+    """Each bed's `histogram`, with what the headers say."""
+    starts_s, orientation = _starts_s(scans), _orientation(scans[0])
     beds = []
     for scan, start_s, counts in zip(scans, starts_s, histograms, strict=True):
         if not counts[0, 0].any():

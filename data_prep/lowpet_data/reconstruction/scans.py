@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from lowpet_data.reconstruction.acquisition import Acquisition
 from lowpet_data.reconstruction.attenuation import resampled_mu
 from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.bsrem import bsrem
-from lowpet_data.reconstruction.estimation import Estimation
+from lowpet_data.reconstruction.estimation import BodyEstimate, Estimation
 from lowpet_data.reconstruction.labels import labelled
 from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem
@@ -63,45 +63,76 @@ def reconstruct_scans(
     Randoms, scatter and the body's outline are estimated from each scan's own counts. Whatever does
     not depend on the counts is computed once.
     """
-    grid = image_grid(acquisition.scanner, [bed.position_mm for bed in acquisition.beds], settings)
-    affine = acquisition.to_patient @ grid.affine
-    estimation = Estimation(acquisition, corrections)
-    projectors = estimation.projectors(grid)
-    model_with = partial(
-        SystemModel, projectors, subset_count=settings.subsets, psf_fwhm_mm=settings.psf_fwhm_mm
-    )
-    mapped = corrections.mu_map and estimation.body(
-        resampled_mu(corrections.mu_map, affine, grid.shape), projectors
-    )
-    if mapped:
-        mapped.require_activity_inside(estimation.with_randoms(0))
-    if corrections.attenuation:
-        shared_model = mapped and model_with(mapped.factors)
-    else:
-        shared_model = model_with(estimation.factors_in_air)
-    solve = _algorithm(settings)
+    reconstruction = Reconstruction(acquisition, settings, corrections)
 
     def image_of(scan: int) -> tuple[np.ndarray, bool]:
-        """And whether its attenuation is rough."""
-        counts, model, rough = estimation.with_randoms(scan), shared_model, False
-        if corrections.scatter or not model:
-            body = mapped or estimation.segmented_body(counts)
-            rough = not model and body.depth > DEEP_BODY
-            counts, model = estimation.with_scatter(counts, body), model or model_with(body.factors)
-        return blurred(solve(model, counts), settings.filter_fwhm_mm, grid, "symmetric"), rough
+        counts = reconstruction.estimation.with_randoms(scan)
+        body, model = reconstruction.body_and_model(counts)
+        return reconstruction.image(counts, body, model), reconstruction.is_rough(body)
 
     scans = tqdm(range(len(acquisition.fractions)), "reconstructing", leave=False, disable=None)
     images, rough = zip(*map(image_of, scans), strict=True)
-    if rough[0]:
-        log.warning(
-            "this body is too large to be taken for plain water, so its image is not quantitative: "
-            "give a mu-map or a CT"
+    return reconstruction.labelled(images, acquisition.fractions, rough_attenuation=rough[0])
+
+
+class Reconstruction:
+    """What the images of one acquisition share, and the steps that each of them takes."""
+
+    def __init__(
+        self, acquisition: Acquisition, settings: Settings, corrections: Corrections
+    ) -> None:
+        self.acquisition, self.settings, self.corrections = acquisition, settings, corrections
+        positions_mm = [bed.position_mm for bed in acquisition.beds]
+        grid = image_grid(acquisition.scanner, positions_mm, settings)
+        self.affine = acquisition.to_patient @ grid.affine
+        self.estimation = estimation = Estimation(acquisition, corrections)
+        projectors = estimation.projectors(grid)
+        self._model_with = partial(
+            SystemModel, projectors, subset_count=settings.subsets, psf_fwhm_mm=settings.psf_fwhm_mm
         )
-    facts = acquisition, settings, corrections
-    return [
-        labelled(Volume(image, affine), fraction, *facts, rough_attenuation=rough[0])
-        for image, fraction in zip(images, acquisition.fractions, strict=True)
-    ]
+        self._mapped = corrections.mu_map and estimation.body(
+            resampled_mu(corrections.mu_map, self.affine, grid.shape), projectors
+        )
+        if self._mapped:
+            self._mapped.require_activity_inside(estimation.with_randoms(0))
+        if corrections.attenuation:
+            self._model = self._mapped and self._model_with(self._mapped.factors)
+        else:
+            self._model = self._model_with(estimation.factors_in_air)
+
+    def body_and_model(self, counts: list[Counts]) -> tuple[BodyEstimate | None, SystemModel]:
+        """From the mu-map, or else from `counts`. There is no body if no correction needs one."""
+        if self._model and not self.corrections.scatter:
+            return None, self._model
+        body = self._mapped or self.estimation.segmented_body(counts)
+        return body, self._model or self._model_with(body.factors)
+
+    def is_rough(self, body: BodyEstimate | None) -> bool:
+        """Whether attenuation rests on the outline of a body that is too large for that."""
+        return body is not None and not self._model and body.depth > DEEP_BODY
+
+    def image(
+        self, counts: list[Counts], body: BodyEstimate | None, model: SystemModel
+    ) -> np.ndarray:
+        """`counts` gain their scatter in place, since a clinical sinogram is large."""
+        if body:
+            counts[:] = self.estimation.with_scatter(counts, body)
+        image = _algorithm(self.settings)(model, counts)
+        return blurred(image, self.settings.filter_fwhm_mm, model.grid, "symmetric")
+
+    def labelled(
+        self, images: Sequence[np.ndarray], fractions: Sequence[float], *, rough_attenuation: bool
+    ) -> list[Volume]:
+        if rough_attenuation:
+            log.warning(
+                "this body is too large to be taken for plain water, so its image is not "
+                "quantitative: give a mu-map or a CT"
+            )
+        facts = self.acquisition, self.settings, self.corrections
+        return [
+            labelled(Volume(image, self.affine), share, *facts, rough_attenuation=rough_attenuation)
+            for image, share in zip(images, fractions, strict=True)
+        ]
 
 
 def _algorithm(settings: Settings) -> Callable[[SystemModel, list[Counts]], np.ndarray]:

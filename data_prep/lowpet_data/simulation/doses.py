@@ -34,6 +34,18 @@ def draw_doses(
     return replace(expected, beds=beds, fractions=tuple(dose.fraction for dose in doses))
 
 
+def joined(doses: Acquisition, expected: Acquisition) -> Acquisition:
+    """With the noise-free scan last, so that its image shares the others' sensitivities."""
+    beds = tuple(
+        replace(
+            bed, prompts=[*bed.prompts, *mean.prompts], delayeds=[*bed.delayeds, *mean.delayeds]
+        )
+        for bed, mean in zip(doses.beds, expected.beds, strict=True)
+        if bed.delayeds and mean.delayeds
+    )
+    return replace(doses, beds=beds, fractions=(*doses.fractions, 1.0))
+
+
 def _nested_counts(
     mean: np.ndarray, spans: list[tuple[float, float]], rng: np.random.Generator
 ) -> list[np.ndarray]:

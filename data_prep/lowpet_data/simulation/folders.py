@@ -34,7 +34,8 @@ def simulate_cohort(
     """Simulate and reconstruct a cohort into the folder `out`, and return its table.
 
     The other options are the fields of `SimulationPlan`. `fractions` defaults to each protocol's
-    own, and `realizations` to as many as fit, up to five; with `varied`, to one.
+    own, and `realizations` to as many as fit, up to five; with `varied`, to one. With `frames`
+    the images are 4D, which a table does not list, and the folder is returned.
     """
     out, planned = Path(out), SimulationPlan(**plan)
     require_new_folder(out, overwrite=overwrite, writes=[TABLE_NAME])
@@ -50,6 +51,8 @@ def simulate_cohort(
     with staged(out, overwrite=overwrite, stale=_SUBJECT_FOLDERS) as folder:
         jobs = [partial(write_image_subject, *task, folder / task[0].name) for task in tasks]
         rows = _results(jobs, workers)
+        if planned.frames:
+            return out
         table = write_cohort([scan for scans in rows for scan in scans], folder)
     return out / table.name
 

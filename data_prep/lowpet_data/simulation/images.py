@@ -13,7 +13,8 @@ from lowpet_data.cohort.scans import SUBJECT_IMAGES
 from lowpet_data.formats import write_volume
 from lowpet_data.listmode import Shares, doses_of
 from lowpet_data.phantoms import Phantom
-from lowpet_data.simulation.doses import draw_doses
+from lowpet_data.simulation.doses import draw_doses, joined
+from lowpet_data.simulation.dynamic import DynamicScan
 from lowpet_data.simulation.protocol import Protocol
 from lowpet_data.simulation.subject import SimulatedSubject
 from lowpet_data.simulation.truth import truth_volumes
@@ -29,32 +30,49 @@ _SCANNER_FACTS = (
 def write_image_subject(
     subject: SimulatedSubject, protocol: Protocol, shares: Sequence[Shares], folder: Path
 ) -> list[Scan]:
-    """Write the full dose, its shares, the truth and `simulation.json`; return the table's rows."""
+    """Write the full dose, its shares, the truth and `simulation.json`; return the table's rows.
+
+    A dynamic scan has no rows, since each row is one 3D image.
+    """
+    if protocol.frames:
+        _write_dynamic_subject(subject, protocol, shares, folder)
+        return []
     phantom, expected = subject.scan(protocol)
     protocol, rng = expected.protocol, subject.rng("counts")
     volumes = truth_volumes(phantom, protocol.grid, protocol.mask, rng)
     doses = draw_doses(expected.acquisition, shares, rng)
-    # In one call, the noise-free image shares the sensitivities with the noisy ones.
-    beds = tuple(
-        replace(
-            bed, prompts=[*bed.prompts, *mean.prompts], delayeds=[*bed.delayeds, *mean.delayeds]
-        )
-        for bed, mean in zip(doses.beds, expected.acquisition.beds, strict=True)
-        if bed.delayeds and mean.delayeds
-    )
-    *images, volumes["noise_free"] = expected.reconstruct(
-        replace(doses, beds=beds, fractions=(*doses.fractions, 1.0))
-    )
+    *images, volumes["noise_free"] = expected.reconstruct(joined(doses, expected.acquisition))
     paths: dict[str, Any] = {name: folder / f"{name}.nii" for name in SUBJECT_IMAGES}
     scans = []
     for dose, image, counts in zip(doses_of(shares), images, doses.prompt_counts, strict=True):
         volumes[dose.name], file = image, folder / f"{dose.name}.nii"
         scans.append(Scan(subject.name, dose.fraction, file, dose.realization, counts, **paths))
+    _write(volumes, subject, phantom, protocol, folder)
+    return scans
+
+
+def _write_dynamic_subject(
+    subject: SimulatedSubject, protocol: Protocol, shares: Sequence[Shares], folder: Path
+) -> None:
+    scan, rng = DynamicScan(subject, protocol), subject.rng("counts")
+    volumes = scan.truth_volumes(rng)
+    names = [*(dose.name for dose in doses_of(shares)), "noise_free"]
+    volumes |= zip(names, scan.images(shares, rng), strict=True)
+    _write(volumes, subject, scan.phantom, scan.protocol, folder)
+    scan.write_plasma(folder)
+
+
+def _write(
+    volumes: dict[str, Volume],
+    subject: SimulatedSubject,
+    phantom: Phantom,
+    protocol: Protocol,
+    folder: Path,
+) -> None:
     folder.mkdir(parents=True)
     for name, volume in _closed_in(volumes, protocol.margin_mm).items():
         write_volume(volume, folder / f"{name}.nii")
     write_json(_record(subject, phantom, protocol), folder / "simulation.json")
-    return scans
 
 
 def _closed_in(volumes: dict[str, Volume], margin_mm: float | None) -> dict[str, Volume]:
@@ -73,7 +91,7 @@ def _record(subject: SimulatedSubject, phantom: Phantom, protocol: Protocol) -> 
     scanner = protocol.scanner
     return {
         "phantom": subject.design.name,
-        **vars(protocol),
+        **{name: value for name, value in vars(protocol).items() if name != "frames"},
         "tracer": phantom.tracer,
         "voxel_mm": protocol.grid.voxel_mm,
         "scanner": {key: getattr(scanner, key) for key in _SCANNER_FACTS},

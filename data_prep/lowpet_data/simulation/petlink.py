@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -13,6 +13,7 @@ from lowpet_data import listmode
 from lowpet_data.cohort.scans import SUBJECT_IMAGES
 from lowpet_data.formats import write_volume
 from lowpet_data.reconstruction import Bed, Settings
+from lowpet_data.simulation.dynamic import DynamicScan
 from lowpet_data.simulation.protocol import Protocol
 from lowpet_data.simulation.subject import SimulatedSubject
 from lowpet_data.simulation.truth import truth_volumes
@@ -29,17 +30,25 @@ def write_listmode_subject(
 ) -> int:
     """Write one subject into `folder`, and return its number of prompts."""
     protocol = replace(protocol, settings=Settings())
-    phantom, expected = subject.scan(protocol)
     rng = subject.rng("counts")
     folder.mkdir(parents=True)
-    volumes = truth_volumes(phantom, protocol.grid, protocol.mask, rng)
+    periods: Iterable[Bed] | None = None
+    if protocol.frames:
+        scan = DynamicScan(subject, protocol)
+        phantom, expected = scan.phantom, scan.whole
+        periods = map(scan.expected, range(len(protocol.frames)))
+        volumes = scan.truth_volumes(rng) | {"noise_free": scan.noise_free()}
+        scan.write_plasma(folder)
+    else:
+        phantom, expected = subject.scan(protocol)
+        volumes = truth_volumes(phantom, protocol.grid, protocol.mask, rng)
+        (volumes["noise_free"],) = expected.reconstruct(expected.acquisition)
     volumes["mu_map"] = Volume(10 * phantom.mu_per_mm, phantom.grid.affine, "1/cm")
-    (volumes["noise_free"],) = expected.reconstruct(expected.acquisition)
     for name, volume in volumes.items():
         write_volume(volume, folder / f"{name}.nii.gz")
     np.save(folder / "efficiencies.npy", np.asarray(expected.corrections.efficiencies))
     written = [
-        _write_bed(bed, protocol, folder / f"bed{number}.l", rng)
+        _write_bed(bed, periods or [bed], protocol, folder / f"bed{number}.l", rng)
         for number, bed in enumerate(expected.acquisition.beds, start=1)
     ]
     scanner = protocol.scanner.name
@@ -58,8 +67,9 @@ def write_listmode_subject(
 
 
 def _write_bed(
-    bed: Bed, protocol: Protocol, path: Path, rng: np.random.Generator
+    bed: Bed, periods: Iterable[Bed], protocol: Protocol, path: Path, rng: np.random.Generator
 ) -> tuple[Path, int]:
+    """`periods` are the consecutive parts of `bed`, in each of which the tracer stays put."""
     scanner, injection = protocol.scanner, protocol.injection
     acquisition = listmode.BedAcquisition(
         duration_s=bed.duration_s,
@@ -80,27 +90,33 @@ def _write_bed(
 
     def counted() -> Iterator[np.ndarray]:
         nonlocal prompts
-        for words in _words(bed, injection.half_life_s or math.inf, rng):
-            prompts += int(np.count_nonzero(words >> 30 == 1))
-            yield words
+        for period in periods:
+            first_ms = round(1000 * (period.start_s - bed.start_s))
+            for words in _words(period, first_ms, injection.half_life_s or math.inf, rng):
+                prompts += int(np.count_nonzero(words >> 30 == 1))
+                yield words
 
     return listmode.write_petlink(path, counted(), acquisition), prompts
 
 
-def _words(bed: Bed, half_life_s: float, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def _words(
+    bed: Bed, first_ms: int, half_life_s: float, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
     """The bed's events in random order at a decaying rate, with a time tag every millisecond."""
     streams = [(bed.prompts[0], listmode.PROMPT_BIT), *((mean, 0) for mean in bed.delayeds or ())]
     rates = 2 ** (-np.arange(round(1000 * bed.duration_s)) / (1000 * half_life_s))
     rates /= rates.sum()
     total = sum(float(mean.sum(dtype=np.float64)) for mean, _ in streams)
-    for times_ms in np.array_split(np.arange(len(rates)), 1 + int(total / EVENTS_AT_ONCE)):
+    pieces = min(1 + int(total / EVENTS_AT_ONCE), len(rates))
+    for times_ms in np.array_split(np.arange(len(rates)), pieces):
         share = rates[times_ms].sum()
         events = np.concatenate(
             [part for mean, flag in streams for part in _events(mean, share, flag, rng)]
         )
         events = _shuffled(events, rng)
         per_ms = rng.multinomial(len(events), rates[times_ms] / share)
-        yield np.insert(events, np.cumsum(per_ms) - per_ms, listmode.TIME_TAG | times_ms)
+        tags = listmode.TIME_TAG | (first_ms + times_ms)
+        yield np.insert(events, np.cumsum(per_ms) - per_ms, tags)
 
 
 def _shuffled(words: np.ndarray, rng: np.random.Generator) -> np.ndarray:

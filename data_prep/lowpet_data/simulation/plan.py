@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 from lowpet_data.errors import InputError, require
 from lowpet_data.phantoms import PHANTOMS, TRACERS, Design, design_from_image
+from lowpet_data.reconstruction.framing import consecutive_frames
 from lowpet_data.scanners import load_scanner
-from lowpet_data.simulation.protocol import Protocol, economical, usual_protocol
+from lowpet_data.simulation.protocol import Protocol, dynamic, economical, usual_protocol
 from lowpet_data.simulation.subject import SimulatedSubject
 from lowpet_data.simulation.variation import varied_protocol
+from lowpet_data.text.schedule import frame_lengths_ms
 
 MAX_SUBJECTS = 100_000
 
@@ -21,6 +23,7 @@ class SimulationPlan:
 
     None stands for the phantom's usual value, or with `varied` for a random one. `settings`
     replaces fields of the reconstruction's `Settings`, and `changes` those of the `Protocol`.
+    `frames`, such as "6x10,4x60", makes the scans dynamic.
     """
 
     phantoms: Sequence[str | Path] = ("mouse",)
@@ -32,6 +35,7 @@ class SimulationPlan:
     beds: int | None = None
     tracer: str | None = None
     mask: Literal["trunk", "body"] | None = None
+    frames: str | Sequence[str | float] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     changes: Mapping[str, Any] = field(default_factory=dict)
 
@@ -56,6 +60,7 @@ class SimulationPlan:
         given = {"counts": self.counts, "beds": self.beds, "tracer": self.tracer, "mask": self.mask}
         changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         changes |= self.changes
+        frames = consecutive_frames(frame_lengths_ms(self.frames)) if self.frames else ()
         scans = []
         for index in range(self.subjects):
             subject = SimulatedSubject(designs[index % len(designs)], self.seed, index + 1)
@@ -66,6 +71,8 @@ class SimulationPlan:
                 protocol = usual_protocol(subject.design, rng, scanner)
                 if as_images and not scanner:
                     protocol = economical(protocol, subject.design)
+            if frames:
+                protocol = dynamic(protocol, frames)
             settings = replace(protocol.settings, **self.settings)
             scans.append((subject, replace(protocol, settings=settings, **changes)))
         return scans

@@ -12,9 +12,10 @@ from lowpet_data.projection import Grid
 from lowpet_data.reconstruction import Settings
 from lowpet_data.scanners import PRESETS, Scanner
 from lowpet_data.simulation.truth import MaskRegion
-from lowpet_data.volume import Injection
+from lowpet_data.volume import Frame, Injection
 
 MAX_BEDS = 16
+MAX_DYNAMIC_S = 14_400
 COUNTS = (1e3, 1e10)
 BED_OVERLAP = 0.21
 UPTAKE_S = 3000.0
@@ -28,6 +29,7 @@ class Protocol:
     `scatter_fraction` is a share of trues and scatter, `randoms_fraction` a share of the prompts.
     With `margin_mm`, the field of view and the images close in to that much air around the body.
     `in_plane_filter_mm` smooths within slices only, after the reconstruction's own filter.
+    With `frames`, the scan is dynamic, and takes one bed from the injection on.
     """
 
     scanner: Scanner
@@ -47,10 +49,13 @@ class Protocol:
     correct_scatter: bool = True
     in_plane_filter_mm: float = 0.0
     margin_mm: float | None = None
+    frames: tuple[Frame, ...] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= self.beds <= MAX_BEDS:
             raise InputError(f"--beds runs from 1 to {MAX_BEDS}, and this scan has {self.beds}")
+        if self.frames and self.beds > 1:
+            raise InputError("--frames scans one bed position: leave out --beds")
         low, high = COUNTS
         if not low <= self.counts <= high:
             raise InputError(f"--counts runs from {low:g} to {high:g}, such as 55e6")
@@ -118,6 +123,15 @@ def usual_protocol(
         randoms_fraction=randoms,
         centre_z_mm=round(rng.uniform(*RANDOM_SECTION_MM.get(design.name, (0, 0)))),
     )
+
+
+def dynamic(protocol: Protocol, frames: tuple[Frame, ...]) -> Protocol:
+    """One bed, from the moment of the injection."""
+    scan_s = frames[-1].start_s + frames[-1].duration_s
+    if scan_s > MAX_DYNAMIC_S:
+        raise InputError(f"--frames adds up to {scan_s:g} s, and the limit is {MAX_DYNAMIC_S}")
+    injection = replace(protocol.injection, delay_s=0.0)
+    return replace(protocol, frames=frames, beds=1, bed_s=scan_s, injection=injection)
 
 
 def economical(protocol: Protocol, design: Design) -> Protocol:

@@ -13,7 +13,7 @@ from lowpet_data.simulation.expectation import Expectation, expect
 from lowpet_data.simulation.protocol import Protocol, closed_in
 from lowpet_data.volume import Injection
 
-_PURPOSES = ("anatomy", "protocol", "detectors", "counts")
+_PURPOSES = ("anatomy", "protocol", "detectors", "counts", "kinetics")
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,18 @@ class SimulatedSubject:
 
     def scan(self, protocol: Protocol) -> tuple[Phantom, Expectation]:
         """The phantom, in Bq/mL, and its noise-free scan."""
+        phantom, protocol = self.placed(protocol)
+        return phantom, expect(phantom, protocol, self.rng("detectors"))
+
+    def placed(self, protocol: Protocol) -> tuple[Phantom, Protocol]:
+        """The phantom, in Bq/mL, and the protocol closed in on it."""
         grid = _finer_grid(self.design, protocol)
         phantom = _trimmed(self.design.build(grid, self.rng("anatomy"), protocol.tracer), protocol)
         if not self.design.in_bq_per_ml:
             phantom = replace(phantom, activity=phantom.activity * _bq_per_ml(protocol.injection))
         x, y, _ = phantom.grid.axes_mm
         radius_mm = np.hypot(x[:, None], y)[phantom.body.any(axis=2)].max(initial=1)
-        protocol = closed_in(protocol, float(radius_mm))
-        return phantom, expect(phantom, protocol, self.rng("detectors"))
+        return phantom, closed_in(protocol, float(radius_mm))
 
 
 def _bq_per_ml(injection: Injection) -> float:

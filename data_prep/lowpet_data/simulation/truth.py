@@ -37,6 +37,11 @@ def truth_volumes(
     }
 
 
+def on_grid(image: np.ndarray, fine: Grid, coarse: Grid) -> np.ndarray:
+    """The mean over each coarse voxel."""
+    return _averaged(image, _overlaps(fine, coarse))
+
+
 def _overlaps(fine: Grid, coarse: Grid) -> list[np.ndarray]:
     """For each axis, [coarse, fine]: the share of a coarse voxel that a fine one fills."""
     shares = []
