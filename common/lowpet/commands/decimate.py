@@ -19,7 +19,8 @@ def decimate(
 ) -> dict[str, Any]:
     """Split list mode into disjoint low-count realisations, in its own format, in the folder OUT.
 
-    SOURCE is a PETLINK header or data file, or a SAFIR or PETSIRD file.
+    SOURCE is a Siemens export (DICOM, .bf or .ptd), or PETLINK, Inveon, GATE ROOT, CASToR, SAFIR
+    or PETSIRD list mode. Of a header and its data file, give either.
 
     --fraction      each realisation's share of the scan: 0.2, 20% or 1/5
     --realizations  how many; by default as many as fit, up to five

@@ -36,9 +36,11 @@ def info(path: Path | str | None = None) -> dict[str, Any]:
         return formats.describe(formats.read_volume(path))
     except InputError:
         found = survey(path) if path.is_dir() else []
-        if sum(not each.series or each.series.is_scan for each in found) < 2:
+        raw = listmode.find_listmode(path) if path.is_dir() else []
+        images = sum(not each.series or each.series.is_scan for each in found)
+        if images < 2 and (images or not raw):
             raise
-        return formats.describe_folder(found)
+        return formats.describe_folder(found) | ({"list_mode": raw} if raw else {})
 
 
 def _describe_cohort(path: Path) -> dict[str, Any]:

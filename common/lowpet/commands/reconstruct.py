@@ -44,7 +44,7 @@ def reconstruct(
 ) -> dict[str, Any]:
     """Reconstruct list mode to the image OUT, which is NIfTI unless its ending says otherwise.
 
-    SOURCE is a PETLINK, SAFIR or PETSIRD file, or a folder of one scan's beds, which may have a
+    SOURCE is one list-mode file, in any format, or a folder of one scan's beds, which may have a
     subject.json. Decay, randoms, attenuation and scatter are corrected from the scan itself. A
     decimated scan comes out on the full dose's scale. Only a calibrated image is in Bq/mL.
 

@@ -18,6 +18,7 @@ from lowpet_data.formats.catalog import (
 )
 
 _HEADER_ENDINGS = (".hdr", ".hv", ".h33", ".gz", ".nhdr", ".mhd")
+_LISTMODE_ENDINGS = (".l", ".ptd", ".bf", ".lst", ".root", ".hroot", ".cdh", ".cdf", ".petsird")
 
 
 def find_scans(folder: Path) -> list[Path]:
@@ -58,6 +59,8 @@ def locate(path: Path) -> tuple[Format, Path]:
             return kind, header
     if path.suffix.lower() in (".img", ".i33"):
         raise InputError(f"{path} has no readable image header beside it: put its header there")
+    if path.suffix.lower() in _LISTMODE_ENDINGS:
+        raise InputError(f"{path} is list mode by its name, not an image: reconstruct it first")
     names = ", ".join(kind.name for kind in FORMATS)
     raise InputError(f"{path} is damaged, or is not an image in a format of these: {names}")
 

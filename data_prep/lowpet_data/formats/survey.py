@@ -69,7 +69,8 @@ def _series_in(folder: Path, files: list[Path], *, has_scan: bool) -> Iterator[F
         if names[name.casefold()] > 1:
             name += "_" + hashlib.sha256(series.uid.encode()).hexdigest()[:8]
         if not series.is_scan:
-            skipped = f"DICOM {series.modality or 'data'} that is no scan, such as a screen capture"
+            kind = series.modality or "data"
+            skipped = f"DICOM {kind} that is no scan, such as a screen capture or list mode"
         elif series.modality not in ("PT", "NM", ""):
             skipped = f"{series.modality}, not PET"
         elif not series.is_activity:

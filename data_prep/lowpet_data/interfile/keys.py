@@ -40,9 +40,13 @@ class Keys:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Where a key is repeated, the first value holds."""
         with path.open("rb") as file:
-            text = file.read(MAX_HEADER_BYTES).decode("utf-8-sig", "surrogateescape")
+            return cls.parse(path, file.read(MAX_HEADER_BYTES))
+
+    @classmethod
+    def parse(cls, path: Path, stored: bytes) -> Self:
+        """Where a key is repeated, the first value holds."""
+        text = stored.decode("utf-8-sig", "surrogateescape")
         lines: list[str] = []
         for line in re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text):
             lines.append(line)
@@ -114,10 +118,19 @@ class Keys:
         sign, hours, minutes = found.groups("0") if found else "000"
         return timedelta(hours=int(hours), minutes=int(minutes)) * (-1 if sign == "-" else 1)
 
+    @property
+    def newline(self) -> str:
+        return "\r\n" if self.lines and self.lines[0].endswith("\r\n") else "\n"
+
+    def encoded(self) -> bytes:
+        return _encoded(self.lines, "")
+
     def write_changed(self, path: Path, changes: Mapping[str, object]) -> None:
-        """Write this header with new values. Every other line stays as it was."""
+        path.write_bytes(self.changed(changes))
+
+    def changed(self, changes: Mapping[str, object]) -> bytes:
+        """This header with new values. Every other line stays as it was."""
         changed = {_plain(key): value for key, value in changes.items()}
-        newline = "\r\n" if self.lines[0].endswith("\r\n") else "\n"
         lines: list[str] = []
         ending: list[str] = []
         seen = set()
@@ -128,12 +141,21 @@ class Keys:
                 line = _line(key, changed[_plain(key)])
             (ending if _plain(key) == "endofinterfile" else lines).append(line.rstrip("\r\n"))
         added = [_line(key, value) for key, value in changes.items() if _plain(key) not in seen]
-        _write(path, [*lines, *added, *ending], newline)
+        return _encoded([*lines, *added, *ending], self.newline)
 
 
 def write_keys(path: Path, values: Mapping[str, object]) -> None:
     """Write a new header, leaving out the keys whose value is None."""
-    _write(path, [_line(key, value) for key, value in values.items() if value is not None], "\n")
+    write_lines(path, [_line(key, value) for key, value in values.items() if value is not None])
+
+
+def write_lines(path: Path, lines: Iterable[str], newline: str = "\n") -> None:
+    path.write_bytes(_encoded(lines, newline))
+
+
+def value_text(value: object) -> str:
+    """A line break in a user's text must not start a key of its own."""
+    return f"{value:.10g}" if isinstance(value, float) else " ".join(str(value).splitlines())
 
 
 def _plain(key: str) -> str:
@@ -157,10 +179,8 @@ def _without_comment(value: str) -> str:
 
 
 def _line(key: str, value: object) -> str:
-    text = f"{value:.10g}" if isinstance(value, float) else str(value)
-    # A line break in a user's text must not start a key of its own.
-    return f"{key}:={' '.join(text.splitlines())}"
+    return f"{key}:={value_text(value)}"
 
 
-def _write(path: Path, lines: list[str], newline: str) -> None:
-    path.write_bytes("".join(line + newline for line in lines).encode("utf-8", "surrogateescape"))
+def _encoded(lines: Iterable[str], newline: str) -> bytes:
+    return "".join(line + newline for line in lines).encode("utf-8", "surrogateescape")

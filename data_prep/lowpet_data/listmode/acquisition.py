@@ -6,6 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from lowpet_data.errors import InputError
+from lowpet_data.interfile.keys import Keys
+from lowpet_data.listmode.shares import Shares, Split
 from lowpet_data.segments import segment_table
 from lowpet_data.volume import Injection
 
@@ -41,7 +44,8 @@ class BedAcquisition:
     """One bed position's scan.
 
     `fraction` is the share of the events that decimation has kept, so an image is divided by it.
-    `injection` is the full dose's, with its delay counted to `started`.
+    `injection` is the full dose's, with its delay counted to `started`. `orientation` is DICOM's
+    patient position, such as HFS, where the file gives one.
     """
 
     duration_s: float
@@ -52,6 +56,13 @@ class BedAcquisition:
     bed_position_mm: float = 0.0
     scanner: str = ""
     binning: Binning | None = None
+    orientation: str = ""
+
+    def part(self, split: Split, realization: int) -> Self:
+        """What a realisation of this scan is."""
+        if isinstance(split, Shares):
+            return replace(self, fraction=self.fraction * split.fraction)
+        return self.window(*split.span_s(realization))
 
     def window(self, start_s: float, duration_s: float) -> Self:
         """The shorter scan that begins `start_s` into this one."""
@@ -66,6 +77,17 @@ class BedAcquisition:
         )
 
 
+def read_fraction(keys: Keys, key: str) -> float:
+    fraction = keys.number(key, 1.0)
+    if not LEAST_FRACTION <= fraction <= 1:
+        raise InputError(f"{keys.path}: '{key}' should be from {LEAST_FRACTION} to 1")
+    return fraction
+
+
+def scaled(injection: Injection, factor: float) -> Injection:
+    return replace(injection, activity_bq=injection.activity_bq and injection.activity_bq * factor)
+
+
 @dataclass(frozen=True, eq=False)
 class CrystalPairs:
     """Events of a format that names crystals. `crystals` is [event, side, part of the name],
@@ -75,3 +97,10 @@ class CrystalPairs:
     delayed: np.ndarray
     crystals: np.ndarray
     time_ms: np.ndarray
+
+    def picked(self, rows: np.ndarray) -> Self:
+        return type(self)(*(each[rows] for each in vars(self).values()))
+
+    def by_time(self) -> Self:
+        """For files merged from parallel simulations, whose events are in no order."""
+        return self.picked(np.argsort(self.time_ms, kind="stable"))

@@ -1,14 +1,19 @@
 """Writing a scan's low-count realisations into a folder."""
 
 import glob
+import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lowpet_data.errors import InputError
 from lowpet_data.listmode.opening import ListMode
 from lowpet_data.listmode.shares import Split, Windows
+from lowpet_data.listmode.siemens_export import Export, find_export
 from lowpet_data.outputs import staged
+
+log = logging.getLogger(__name__)
 
 
 def write_realizations(
@@ -42,6 +47,19 @@ def write_realizations(
         for realization, part in enumerate(parts):
             part["start_s"], part["duration_s"] = split.span_s(realization)
     return parts
+
+
+def subject_name(path: Path) -> str:
+    """The file's name, or a code where a scanner has named the file after the patient."""
+    name = split_endings(path)[0]
+    if not (path.is_file() and (dicom := find_export(path))):
+        return name
+    with suppress(InputError):  # opening the scan reports it, with the other subjects' faults
+        header = Export.open(dicom).header
+        if header.names_patient(path.name):
+            name = f"scan-{header.digest[:8]}"
+            log.info(f"{path} is named after its patient, so its subject is called {name}")
+    return name
 
 
 def split_endings(path: Path) -> tuple[str, str]:

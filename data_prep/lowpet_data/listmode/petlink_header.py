@@ -1,6 +1,5 @@
 """The Interfile-style header of a PETLINK stream."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from lowpet_data.errors import InputError
@@ -14,8 +13,7 @@ from lowpet_data.interfile.injection import (
     scaled_activity_keys,
 )
 from lowpet_data.interfile.keys import Keys
-from lowpet_data.listmode.acquisition import LEAST_FRACTION, BedAcquisition, Binning
-from lowpet_data.volume import Injection
+from lowpet_data.listmode.acquisition import BedAcquisition, Binning, read_fraction, scaled
 
 DATA_FILE = "name of data file"
 OFFSET = "!data offset in bytes"
@@ -25,6 +23,7 @@ DURATION = "image duration (sec)"
 FRACTION = "%lowpet fraction of events"
 _BRANCHING = "isotope branching factor"
 _BED = "start horizontal bed position (mm)"
+_ORIENTATION = "%patient orientation"
 _SCANNER = "!originating system"
 _BINNING = {
     "bins": "%number of projections",
@@ -44,21 +43,20 @@ def is_petlink(keys: Keys) -> bool:
 
 
 def read_acquisition(keys: Keys, duration_s: float) -> BedAcquisition:
-    fraction = keys.number(FRACTION, 1.0)
-    if not LEAST_FRACTION <= fraction <= 1:
-        raise InputError(f"{keys.path}: '{FRACTION}' should be from {LEAST_FRACTION} to 1")
+    fraction = read_fraction(keys, FRACTION)
     if duration_s > MAX_DURATION_S:
         raise InputError(f"{keys.path}: '{DURATION}' is past PETLINK's {MAX_DURATION_S:.0f} s")
     injection = read_injection(keys)
     return BedAcquisition(
         duration_s=duration_s,
         fraction=fraction,
-        injection=_scaled(injection, 1 / fraction),
+        injection=scaled(injection, 1 / fraction),
         started=read_moment(keys, STUDY),
         branching=keys.positive(_BRANCHING),
         bed_position_mm=keys.number(_BED, 0),
         scanner=keys.text(_SCANNER, ""),
         binning=_read_binning(keys),
+        orientation=keys.text(_ORIENTATION, "").upper(),
     )
 
 
@@ -74,11 +72,12 @@ def new_header(acquisition: BedAcquisition, data_name: str, words: int) -> dict[
         DATA_FILE: data_name,
         "!type of data": "PET",
         **moment_keys(STUDY, started),
-        **injection_keys(_scaled(injection, acquisition.fraction)),
+        **injection_keys(scaled(injection, acquisition.fraction)),
         _BRANCHING: acquisition.branching,
         "PET data type": "Emission",
         "data format": "CoincidenceList",
         _BED: acquisition.bed_position_mm,
+        _ORIENTATION: acquisition.orientation or None,
         DURATION: acquisition.duration_s,
         WORD_COUNT: words,
         WORD_BITS: 32,
@@ -100,10 +99,6 @@ def changed_keys(keys: Keys, acquisition: BedAcquisition) -> dict[str, object]:
     if acquisition.started and acquisition.started != read_moment(keys, STUDY):
         changes |= moment_keys(STUDY, acquisition.started)
     return changes
-
-
-def _scaled(injection: Injection, factor: float) -> Injection:
-    return replace(injection, activity_bq=injection.activity_bq and injection.activity_bq * factor)
 
 
 def _read_binning(keys: Keys) -> Binning | None:

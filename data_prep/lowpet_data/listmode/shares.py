@@ -64,13 +64,16 @@ class Shares:
     def key(self) -> np.ndarray:
         return _key(self.seed)
 
+    def label(self, realization: int) -> str:
+        return f"share {realization + 1} of {self.fraction:.10g} each, seed {self.seed}"
+
     def assign(self, indices: np.ndarray) -> np.ndarray:
         """`realization_of` for the records at these indices."""
         return realization_of(draw(self.key, indices), self.fraction)
 
-    def assign_block(self, block: int, out: np.ndarray) -> np.ndarray:
-        """The same for the records from `block` x `BLOCK` on, in place and without look-ups."""
-        np.add(self.key[0, : len(out)], self.key[1, block % BLOCK], out=out)
+    def assign_block(self, block: int, out: np.ndarray, start: int = 0) -> np.ndarray:
+        """The same for a block's records from its `start` on, in place and without look-ups."""
+        np.add(self.key[0, start : start + len(out)], self.key[1, block % BLOCK], out=out)
         return realization_of(out, self.fraction)
 
 
@@ -122,8 +125,18 @@ class Windows:
         start, stop = self.edges_ms[realization : realization + 2].tolist()
         return start / 1000, (stop - start) / 1000
 
+    def label(self, realization: int) -> str:
+        return "window from {:.10g} s, for {:.10g} s".format(*self.span_s(realization))
+
     def assign(self, times_ms: np.ndarray) -> np.ndarray:
         """Each time's window, or `realizations` for none. The scan's ends count as inside it."""
+        if times_ms.size > 2:  # a chunk of a file seldom spans two windows
+            low, high = self._search(np.array([times_ms.min(), times_ms.max()]))
+            if low == high < self.realizations:
+                return np.full(times_ms.shape, low, np.uint8)
+        return self._search(times_ms)
+
+    def _search(self, times_ms: np.ndarray) -> np.ndarray:
         inside = np.clip(times_ms, 0, round(1000 * self.scan_s) - 1)
         windows = np.searchsorted(self.edges_ms, inside, side="right") - 1
         return np.where(windows < 0, self.realizations, windows)

@@ -7,12 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from lowpet_data.errors import InputError
-from lowpet_data.listmode import find_listmode, is_listmode
-from lowpet_data.listmode.decimation import split_endings
-from lowpet_data.listmode.petlink import find_petlink
+from lowpet_data.listmode import find_listmode, is_unreadable, scan_file, subject_name
 from lowpet_data.preparation.subject import DESCRIPTION_NAME, Subject, description_in, read_subject
 
-_LISTMODE_ENDINGS = (".l", ".safir", ".petsird")
 _FAULTS_SHOWN = 10
 
 log = logging.getLogger(__name__)
@@ -28,7 +25,7 @@ def find_subjects(raw: Path) -> list[Subject]:
         folders, subjects, faults = [raw], [], []
     else:
         folders = sorted(path for path in raw.iterdir() if path.is_dir() and path.name[0] != ".")
-        subjects = [Subject(split_endings(path)[0], (path,)) for path in find_listmode(raw)]
+        subjects = [Subject(subject_name(path), (path,)) for path in find_listmode(raw)]
         faults = _unreadable(raw)
     for folder in folders:
         try:
@@ -70,10 +67,7 @@ def _unreadable(folder: Path) -> list[str]:
     return [
         f"{path} is empty, has no header or is not list mode: replace it or move it away"
         for path in sorted(folder.iterdir())
-        if path.suffix.lower() in _LISTMODE_ENDINGS
-        and path.name[0] != "."
-        and path.is_file()
-        and not is_listmode(path)
+        if path.name[0] != "." and is_unreadable(path)
     ]
 
 
@@ -87,5 +81,4 @@ def _without_normalizations(subjects: list[Subject]) -> list[Subject]:
 
 
 def _data_file(path: Path) -> Path:
-    petlink = find_petlink(path)
-    return (petlink[1] if petlink else path).resolve()
+    return scan_file(path).resolve()

@@ -1,7 +1,6 @@
 """An acquisition from list-mode files, one for each bed."""
 
 import itertools
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,16 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from lowpet_data.errors import InputError
-from lowpet_data.listmode import ListMode, PetlinkScan, PetsirdScan, Shares, doses_of, open_listmode
+from lowpet_data.listmode import ListMode, Shares, doses_of, open_listmode
 from lowpet_data.parallel.threads import in_threads
 from lowpet_data.reconstruction.acquisition import ORIENTATIONS, Acquisition, Bed
 from lowpet_data.reconstruction.histogram import histogram
-from lowpet_data.scanners import PRESETS, Scanner, find_preset, scanner_from_crystals
+from lowpet_data.reconstruction.listmode_scanner import scanner_of
+from lowpet_data.scanners import Scanner
 
 SHORTEST_S = 0.001
 MAX_HALF_LIVES = 20  # between beds; after that a millionth of the activity is left
-
-log = logging.getLogger(__name__)
 
 
 def read_acquisition(
@@ -42,7 +40,7 @@ def open_beds(paths: Sequence[Path], scanner: Scanner | None) -> tuple[list[List
                 f"{first.path} and {second.path} {conflict}, so they are not beds of one scan: "
                 "reconstruct them one at a time"
             )
-    return scans, _scanner_of(scans[0], scanner)
+    return scans, scanner_of(scans[0], scanner)
 
 
 def histogram_beds(
@@ -104,42 +102,6 @@ def _conflict(first: ListMode, second: ListMode) -> str | None:
     )
 
 
-def _scanner_of(scan: ListMode, given: Scanner | None) -> Scanner:
-    if isinstance(scan, PetsirdScan):
-        if given:
-            log.warning(f"{scan.path} lists its own crystals, which are used instead")
-        positions_mm = scan.crystal_positions_mm()
-        return scanner_from_crystals(scan.path, np.arange(len(positions_mm))[:, None], positions_mm)
-    name = scan.acquisition.scanner
-    scanner = given or find_preset(name)
-    if scanner is None:
-        cause = f"is from an unknown scanner, '{name}'" if name else "does not name its scanner"
-        raise InputError(
-            f"{scan.path} {cause}: give --scanner a crystal map, a JSON file or one of "
-            f"{', '.join(PRESETS)}"
-        )
-    return _with_stored_layout(scanner, scan) if isinstance(scan, PetlinkScan) else scanner
-
-
-def _with_stored_layout(scanner: Scanner, scan: PetlinkScan) -> Scanner:
-    """Events that were stored uncompressed take the scanner's span; others keep their own."""
-    stored = scan.acquisition.binning
-    if stored is None:
-        raise InputError(f"{scan.path} must give its numbers of projections, views and rings")
-    if (stored.rings, stored.views) != (scanner.rings, scanner.views):
-        raise InputError(
-            f"{scan.path} has {stored.rings} rings and {stored.views} views, but the scanner "
-            f"'{scanner.name}' has {scanner.rings} and {scanner.views}: give the right --scanner"
-        )
-    span, difference = stored.span, stored.max_ring_difference
-    if span == 1:
-        span, difference = scanner.span, min(difference, scanner.max_ring_difference)
-    layout = scanner.radial_bins, scanner.span, scanner.max_ring_difference
-    if (stored.bins, span, difference) == layout:
-        return scanner
-    return replace(scanner, radial_bins=stored.bins, span=span, max_ring_difference=difference)
-
-
 def _starts_s(scans: Sequence[ListMode]) -> list[float]:
     if len(scans) == 1:
         return [0.0]
@@ -162,8 +124,7 @@ def _starts_s(scans: Sequence[ListMode]) -> list[float]:
 
 
 def _orientation(scan: ListMode) -> str:
-    code = scan.keys.text("%patient orientation", "") if isinstance(scan, PetlinkScan) else ""
-    code = code.upper() or "HFS"
+    code = scan.acquisition.orientation or "HFS"
     if code not in ORIENTATIONS:
         raise InputError(
             f"{scan.path}: '%patient orientation' must be one of {', '.join(ORIENTATIONS)}"

@@ -11,6 +11,7 @@ from lowpet_data.scanners.description import LENGTHS_MM, MAX_COUNT, Description
 from lowpet_data.scanners.scanner import Scanner
 
 COLUMNS = ("ring", "detector", "layer", "x", "y", "z")
+MAX_CRYSTALS = 1 << 20
 SAME_PLACE_MM = 0.05
 MAX_RADIUS_RATIO = 1.5  # a square ring's corners are 1.41 times as far out as its sides
 NUMBERS = (256, MAX_COUNT, 16)  # of rings, detectors and layers
