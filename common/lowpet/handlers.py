@@ -1,5 +1,9 @@
-"""The handlers that a bundle may name. Trained bundles store these names and their arguments."""
+"""The handlers and the evaluator that a bundle may name.
 
+Trained bundles store these names and their arguments.
+"""
+
+from lowpet.study.evaluator import CohortEvaluator
 from lowpet.tracking.handler import RunHandler
 from lowpet.training.adversarial import Adversary
 from lowpet.training.budget import Budget
@@ -15,6 +19,7 @@ __all__ = [
     "Budget",
     "BundleWriter",
     "Checkpoint",
+    "CohortEvaluator",
     "GradientClipper",
     "ProcessGroup",
     "RunHandler",

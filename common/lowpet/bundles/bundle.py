@@ -87,12 +87,12 @@ class Bundle:
 
     def trained_on(self, cohort: "Cohort") -> list[str]:
         """The cohort's subjects that this bundle saw in training or tuning, under any name."""
-        from lowpet.bundles.fingerprints import fingerprint
+        from lowpet.bundles.fingerprints import Fingerprinter
         from lowpet_data.formats import read_volume
 
-        seen = set(self.training.get("subjects", ()))
+        seen = self.training.get("subjects", ())
         references = [scan for scan in cohort.scans if seen and scan.fraction == 1]
-        return [scan.subject for scan in references if fingerprint(read_volume(scan.image)) in seen]
+        return [s.subject for s in references if Fingerprinter(read_volume(s.image)).is_among(seen)]
 
     def describe(self) -> dict[str, Any]:
         metadata, training = self.config("metadata"), self.training

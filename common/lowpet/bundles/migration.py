@@ -17,6 +17,7 @@ Config = dict[str, Any]
 _MODULES = {
     r"filters(\.(diffusion|gaussian|nonlocal_means))?|training\.augmentation": "transforms",
     r"inference\.inferers(?=\.FilterInferer)": "inferers",
+    r"study\.evaluator": "handlers",
     r"networks\.charbonnier|training\.anydose_loss": "losses",
     r"networks\.(anydose|critic|mprnet|orsnet|unet)": "networks",
     r"training\.(centres|dataset|muon|noise_bins|patches|schedule|steps|tuner)": "training",

@@ -9,7 +9,14 @@ from lowpet.bundles import open_bundle
 from lowpet_data.errors import require
 from lowpet_data.outputs import require_new_folder, staged
 
-MAIN_FILES = ("report.html", "metrics.csv", "summary.csv", "statistics.csv", "lesions.csv")
+MAIN_FILES = (
+    "report.html",
+    "metrics.csv",
+    "summary.csv",
+    "statistics.csv",
+    "lesions.csv",
+    "limits.csv",
+)
 
 
 def compare(
@@ -23,6 +30,8 @@ def compare(
     minutes: float = 2.0,
     max_error: float | None = None,
     max_lesion_bias: float = 0.05,
+    max_lost: float = 0.05,
+    max_invented: float = 0.25,
     seed: int = 0,
     workers: int = 1,
     scheduler: str | None = None,
@@ -40,6 +49,8 @@ def compare(
     --minutes          the budget of each of those trainings
     --max-error        the highest NRMSE that a dose may leave; by default the full dose's own
     --max-lesion-bias  the largest mean bias of lesion SUVmean that it may leave
+    --max-lost         the largest share of the lesions that it may lose
+    --max-invented     the most hot spots per scan that it may invent, beyond the full dose's own
     --seed             deals the folds and seeds the trainings
     --workers          subjects or trainings to run at once on this machine
     --scheduler        the address of a Dask scheduler to hand them to instead
@@ -54,6 +65,8 @@ def compare(
         "--minutes must be above 0": minutes > 0,
         "--max-error must be above 0": max_error is None or max_error > 0,
         "--max-lesion-bias must be above 0 and below 1, such as 5%": 0 < max_lesion_bias < 1,
+        "--max-lost must be from 0 to 1, such as 5%": 0 <= max_lost <= 1,
+        "--max-invented must be 0 or more": max_invented >= 0,
         "--seed must be 0 or more": seed >= 0,
         "--workers must be 1 or more": workers >= 1,
     }
@@ -63,7 +76,8 @@ def compare(
 
     from lowpet.report.runs import log_study
     from lowpet.report.study import write_report
-    from lowpet.study.findings import Findings, Tolerance
+    from lowpet.study.findings import Findings
+    from lowpet.study.limits import Tolerance
     from lowpet.study.plan import plan_study
     from lowpet.study.running import Runner
     from lowpet.tracking.store import open_store
@@ -77,7 +91,8 @@ def compare(
         runner = Runner(plan, work, scheduler, workers)
         # A cluster's workers would each make a store in their own working directory.
         retrained = runner.retrain(tracking=tracking and not scheduler)
-        findings = Findings(runner.score(retrained), Tolerance(max_error, max_lesion_bias))
+        tolerance = Tolerance(max_error, max_lesion_bias, max_lost, max_invented)
+        findings = Findings(runner.score(retrained), tolerance)
         with staged(out, overwrite=overwrite, stale=["figures", "folds"]) as folder:
             folder.mkdir()
             write_report(findings, plan, folder)

@@ -64,4 +64,4 @@ def demonstrate(folder: Path, *, minutes: float, tracking: bool) -> dict[str, An
     result = lowpet.compare(
         folder / "unseen", folder, methods=methods, tracking=tracking, overwrite=True
     )
-    return {"best": result["best"], "methods": result["methods"], "small_unet": note}
+    return {key: result[key] for key in ("best", "methods", "cautions")} | {"small_unet": note}

@@ -24,6 +24,8 @@ def log_study(findings: Findings, plan: Plan, retrained: Retrained, folder: Path
         "ranked_by": results.error,
         "max_error": findings.tolerance.error or "the full dose's",
         "max_lesion_bias": findings.tolerance.lesion_bias,
+        "max_lost": findings.tolerance.lost,
+        "max_invented": findings.tolerance.invented,
     }
     if plan.retrains:
         shared |= {"folds": len(plan.folds), "minutes": plan.minutes, "seed": plan.seed}

@@ -25,6 +25,7 @@ def write_tables_and_page(findings: Findings, plan: Plan, figures: Path, folder:
         # Without the times, a rerun or a cluster gives the same metrics.csv.
         "metrics": results.scans.drop(columns="seconds"),
         "summary": findings.summary.reset_index(),
+        "limits": findings.limits,
         "statistics": findings.tests,
         "lesions": results.lesions,
         "noise_bins": results.bins,

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from lowpet.metrics import HIGHER_IS_BETTER
-from lowpet.report.page import Table, number
+from lowpet.report.page import MISSING, Table, number
 from lowpet.report.style import display_name, percent
 from lowpet.study.findings import BIASES, Findings
+from lowpet.study.limits import FAILED, UNPROVEN
 from lowpet.study.results import FULL_DOSE, LOW_DOSE
 
+LESION_COUNTS = ["lesions_lost", "lesions_visible"]
 DIGITS = {"nrmse": 4, "psnr": 2, "ssim": 4, "ncc": 4}
 
 
@@ -20,7 +22,7 @@ def p_value(p: float) -> str:
 
 def answer(findings: Findings) -> Table:
     columns: dict[str, tuple[str, Callable[[float], str]]] = {
-        "Lowest dose": ("lowest_dose", lambda dose: percent(dose) if dose > 0 else "not met"),
+        "Lowest dose": ("lowest_dose", lambda dose: percent(dose) if dose > 0 else "none"),
         "NRMSE": (findings.results.error, lambda error: number(error, ".4f")),
         "Error removed": ("error_removed", lambda share: number(share, ".0%")),
         "Lesion bias": ("lesion_mean_bias", lambda bias: number(bias, "+.1%")),
@@ -35,6 +37,38 @@ def answer(findings: Findings) -> Table:
     return Table(["Method", *columns], rows, {(0, column) for column in range(len(rows[0]))})
 
 
+def limits(findings: Findings, fraction: float) -> Table:
+    """Each method's means at a dose, with their 95% half widths, and the limits that it misses."""
+    rows = []
+    for method in findings.ranking.index:
+        own, subjects = findings.summary.loc[fraction, method], findings.by_subject.loc[fraction]
+        lost, visible = subjects.loc[method].reindex(columns=LESION_COUNTS).sum()
+        rows.append(
+            [
+                display_name(method),
+                _with_margin(own, findings.results.error, ".4f"),
+                _with_margin(own, "lesion_mean_bias", "+.1%"),
+                f"{round(lost, 1):g} of {visible:g}" if visible else MISSING,
+                _with_margin(own, "lesions_invented", ".2f"),
+                missed_limits(findings, fraction, method) or "all met",
+            ]
+        )
+    titles = ["NRMSE", "Lesion bias", "Lesions lost", "Invented per scan", "Limits"]
+    return Table([f"At {percent(fraction)}", *titles], rows)
+
+
+def missed_limits(findings: Findings, fraction: float, method: str) -> str:
+    table = findings.limits
+    own = table[(table["fraction"] == fraction) & (table["method"] == method)]
+    names = {each: own["limit"][own["outcome"] == each] for each in (FAILED, UNPROVEN)}
+    return "; ".join(f"{each}: {', '.join(found)}" for each, found in names.items() if len(found))
+
+
+def _with_margin(summary: pd.Series, score: str, spec: str) -> str:
+    mean, margin = summary.get(score, math.nan), summary.get(f"{score}_ci95", math.nan)
+    return number(mean, spec) + ("" if math.isnan(margin) else f" ±{margin:{spec.lstrip('+')}}")
+
+
 def scores(findings: Findings, fraction: float, suffix: str) -> Table:
     """Mean and SD over subjects of the four scores whose columns end in `suffix`."""
     summary = findings.summary.xs(fraction).loc[findings.ranking.index]
@@ -45,7 +79,7 @@ def scores(findings: Findings, fraction: float, suffix: str) -> Table:
             rows[row].append(number(mean, style) + ("" if math.isnan(sd) else f" ±{sd:{style}}"))
             if mean == (means.max() if higher else means.min()):
                 bold.add((row, column))
-    full_dose = findings.full_dose.loc[fraction]
+    full_dose = findings.full_dose.loc[fraction].mean()
     if f"psnr{suffix}" in full_dose:
         own = [number(full_dose[name + suffix], f".{digits}f") for name, digits in DIGITS.items()]
         rows.append([display_name(FULL_DOSE), *own])
@@ -99,14 +133,6 @@ def lesion_biases(findings: Findings, fraction: float) -> Iterator[Table]:
             rows = _numbers(table[BIASES], "+.1%").rows
             title = f"{size} (n={table['lesions'].iloc[0]})"
             yield Table([title, "SUVmean", "SUVmax", "SUVpeak"], rows)
-
-
-def lesion_counts(findings: Findings, fraction: float) -> Table:
-    table = findings.summary.xs(fraction).loc[findings.ranking.index]
-    if "lesions_invented" in findings.full_dose:
-        table = pd.concat([table, findings.full_dose.loc[[fraction]].set_axis([FULL_DOSE])])
-    titles = {"lesions_lost": "Lost per scan", "lesions_invented": "Invented per scan"}
-    return _numbers(table.filter(list(titles)).rename(columns=titles), ".2f")
 
 
 def gain_by_bin(findings: Findings, fraction: float) -> Table:

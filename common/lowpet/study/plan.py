@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowpet.bundles import Bundle
-from lowpet.bundles.fingerprints import fingerprint
+from lowpet.bundles.fingerprints import Fingerprinter
 from lowpet.study.results import FULL_DOSE, LOW_DOSE, NOISE_FREE, Truth
 from lowpet_data.cohort import Cohort, check_images
+from lowpet_data.cohort.doses import with_doses_merged
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 
@@ -48,7 +49,12 @@ class Plan:
 
 
 def plan_study(
-    cohort: Cohort, bundles: Sequence[Bundle], *, folds: int | None, minutes: float, seed: int
+    cohort: Cohort,
+    bundles: Sequence[Bundle],
+    *,
+    folds: int | None = None,
+    minutes: float = 0,
+    seed: int = 0,
 ) -> Plan:
     methods = _named(bundles)
     cohort.require_pairs()
@@ -61,7 +67,7 @@ def plan_study(
     as_they_are = {name: each for name, each in methods.items() if not (folds and each.learns)}
     for name, bundle in as_they_are.items():
         _require_usable(name, bundle, cohort)
-    check_images(cohort)
+    cohort = with_doses_merged(check_images(cohort))
     if folds:
         _require_distinct(cohort)
     left_out = _seen_subjects(as_they_are, cohort)
@@ -107,12 +113,13 @@ def _require_distinct(cohort: Cohort) -> None:
     """One subject under two names would cross a fold."""
     names: dict[str, str] = {}
     for scan in (scan for scan in cohort.scans if scan.fraction == 1):
-        first = names.setdefault(fingerprint(read_volume(scan.image)), scan.subject)
-        if first != scan.subject:
+        own = Fingerprinter(read_volume(scan.image))
+        if first := next((name for name in names if own.is_among([names[name]])), None):
             raise InputError(
-                f"{cohort.table}: {first} and {scan.subject} have the same full-dose image, so "
+                f"{cohort.table}: {first} and {scan.subject} have the same full-dose scan, so "
                 "folds cannot keep them apart: make them one subject"
             )
+        names[scan.subject] = own.fingerprint()
 
 
 def _seen_subjects(methods: Mapping[str, Bundle], cohort: Cohort) -> list[str]:
@@ -122,7 +129,7 @@ def _seen_subjects(methods: Mapping[str, Bundle], cohort: Cohort) -> list[str]:
     if len(subjects) == len(cohort.subjects):
         raise InputError(
             f"every subject of {cohort.table} was used to train {' or '.join(seen)}: give other "
-            "subjects, or add --folds to retrain by cross-validation"
+            "subjects, or add --folds to lowpet compare, to retrain by cross-validation"
         )
     for name, found in seen.items():
         log.warning("Leaving out %s: %s was trained on them", ", ".join(found), name)

@@ -24,7 +24,8 @@ class Results:
     bins: one row per noise bin in each of those, with the gain in dB over the input.
     full_dose: for each low-dose image, what the full dose scores in its place.
     previews: the first subject's images, by fraction and then by name.
-    hot_spots_left_out: how many subjects had no mask, and a bladder that would rule the ranking.
+    hot_spots_left_out: how many subjects had a bladder that would rule the ranking.
+    separate_scans: how many low-dose images share no events with their full dose.
     """
 
     truth: Truth
@@ -34,11 +35,12 @@ class Results:
     full_dose: pd.DataFrame
     previews: dict[float, dict[str, Preview]]
     hot_spots_left_out: int = 0
+    separate_scans: int = 0
 
     @property
     def error(self) -> str:
         """The column that ranks the methods."""
-        return f"nrmse_{self.truth}"
+        return "nrmse_noise_free" if self.truth == "noise_free" else "nrmse_corrected"
 
     @property
     def methods(self) -> list[str]:

@@ -112,4 +112,5 @@ def _gathered(plan: Plan, jobs: Mapping[str, ScoringJob], folds: Mapping[str, Fo
         full_dose=pd.DataFrame(full_dose),
         previews=next(iter(jobs.values())).previews(),
         hot_spots_left_out=hot_spots_left_out,
+        separate_scans=sum(not pair.low.nested for pair in plan.cohort.pairs()),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from lowpet.metrics import LesionReader, score
 from lowpet.study.results import Truth
 from lowpet_data.body import body_mask, ruling_hot_spot
-from lowpet_data.cohort import Pair, Scan
+from lowpet_data.cohort import Scan, independent_target
 from lowpet_data.formats import read_volume
 from lowpet_data.volume import Volume, finite_or_zero
 
@@ -18,8 +18,7 @@ from lowpet_data.volume import Volume, finite_or_zero
 class ScoredSubject:
     """Every image is read onto the grid of the full dose. Voxels that it lacks are not scored.
 
-    `ranking_mask` is for the scores that rank methods. If the cohort gives no mask, it leaves out a
-    bladder that would rule them.
+    `ranking_mask` is for the scores that rank methods. It leaves out a bladder that rules them.
     """
 
     def __init__(self, scan: Scan, truth: Truth) -> None:
@@ -31,7 +30,7 @@ class ScoredSubject:
             self.read(scan.mask).data > 0 if scan.mask else body_mask(self.full.data)
         )
         self.labels = self.read(scan.lesions).data if scan.lesions else None
-        self.ranking_mask = self.mask if scan.mask else self._without_bladder()
+        self.ranking_mask = self._without_bladder()
         self.noise_free = self.read(scan.noise_free).data if scan.noise_free else None
         simulated = self.noise_free if truth == "noise_free" else None
         self._reference = self.full.data if simulated is None else simulated
@@ -43,13 +42,13 @@ class ScoredSubject:
         volume = read_volume(path).on_grid_of(self.full)
         return replace(volume, data=finite_or_zero(volume.data))
 
-    def references(self, pair: Pair, low: np.ndarray) -> dict[str, np.ndarray]:
+    def references(self, scan: Scan, low: np.ndarray) -> dict[str, np.ndarray]:
         """What a scan is scored against, by the ending that those scores get."""
         references = {"": self.full.data}
         if self.noise_free is not None:
             references["_noise_free"] = self.noise_free
         if self.truth == "independent":
-            references["_independent"] = pair.independent_target(low, self.full.data)
+            references["_independent"] = independent_target(low, self.full.data, scan.odds)
         return references
 
     def measure(
@@ -67,26 +66,28 @@ class ScoredSubject:
         if lesions:
             for bias in ("mean_bias", "max_bias", "peak_bias"):
                 scores[f"lesion_{bias}"] = float(np.mean([lesion[bias] for lesion in lesions]))
-            scores["lesions_lost"] = sum(lesion["lost"] for lesion in lesions)
+            for state in ("visible", "lost"):
+                scores[f"lesions_{state}"] = sum(lesion[state] for lesion in lesions)
         return {**scores, "lesions_invented": self._lesions.invented(image)}, lesions
 
     def full_dose_scores(self, low: Scan, own: dict[str, float]) -> dict[str, float]:
-        """What the full dose scores against the truth in place of `low`, whose scores are `own`."""
+        """What the full dose scores against the truth, given `low` and its `own` scores."""
         if self.truth == "independent":
-            return {"nrmse_independent": full_dose_error(low, own["nrmse_independent"])}
+            return {"nrmse_corrected": own["nrmse_corrected"] * math.sqrt(low.fraction)}
         return self.measure(self.full.data, {"_noise_free": self._reference})[0]
 
     def _without_bladder(self) -> np.ndarray:
         spot = ruling_hot_spot(self.full.data, self.mask)
-        is_lesion = self.labels is not None and self.labels[spot].any()
-        return self.mask & ~spot if spot.any() and not is_lesion else self.mask
+        if spot.any() and self.labels is not None:
+            is_lesion = self.labels[spot][self.full.data[spot].argmax()] > 0
+            spot &= (self.labels <= 0) & ~is_lesion
+        return self.mask & ~spot if spot.any() else self.mask
 
 
-def full_dose_error(low: Scan, error: float) -> float:
-    """What an independent full-dose scan would score against the counts that `low` lacks.
+def corrected_error(error: float, low: Scan, low_error: float) -> float:
+    """An NRMSE against the counts that `low` lacks, without those counts' own noise.
 
-    `error` is `low`'s own NRMSE against them. In units of the full dose's variance, `low` has 1/f
-    and those counts have 1/(1 - f), or 1 if they are a separate scan.
+    `low_error`, `low`'s own NRMSE against them, is its noise and theirs in a known ratio.
     """
-    target = 1 / (1 - low.fraction) if low.nested else 1
-    return error * math.sqrt((1 + target) / (1 / low.fraction + target))
+    noise = min(low_error**2 * low.target_noise / (1 + low.target_noise), 0.99)
+    return math.sqrt(max(error**2 - noise, 0) / (1 - noise))

@@ -3,18 +3,20 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from lowpet.bundles.fingerprints import fingerprint
+from lowpet.bundles.fingerprints import Fingerprinter
 from lowpet.inference.regions import body_box
 from lowpet_data.body import body_mask, tissue_level
-from lowpet_data.cohort import Pair, check_images, read_cohort
+from lowpet_data.cohort import Cohort, Pair, Scan, check_images, independent_target, read_cohort
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from lowpet_data.orientation import to_canonical
@@ -23,6 +25,9 @@ from lowpet_data.volume import finite_or_zero
 log = logging.getLogger(__name__)
 Target = Literal["full", "independent"]
 MAX_LESIONS = 255
+_MARGIN_VOXELS = 8
+_SAMPLED_SUBJECTS = 5
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,8 @@ class Example:
     """One low-dose image. The three offsets are into `TrainingSet.voxels`.
 
     Stored voxels are in units of the subject's tissue level; `gain` turns them into units of the
-    low-dose image's own, which is all that is known at inference. The target is
-    `reference` + `target_noise` x (`reference` - `image`) if `nested`, and otherwise `reference`.
-    Its noise variance is `target_noise` times the image's.
+    low-dose image's own, which is all that is known at inference. The target is the
+    `independent_target` for these `odds`. Its noise variance is `target_noise` times the image's.
     """
 
     pair: Pair
@@ -42,7 +46,7 @@ class Example:
     labels: int
     gain: float
     target_noise: float
-    nested: bool
+    odds: float
 
 
 @dataclass
@@ -57,6 +61,7 @@ class TrainingSet:
 
     The "full" target is the full-dose image, as in the papers. The "independent" target shares no
     noise with the input: the noise-free image or, without one, the counts that the input lacks.
+    Images are read when they are first needed.
     """
 
     def __init__(
@@ -70,29 +75,61 @@ class TrainingSet:
         if target not in ("full", "independent"):
             raise InputError(f"the target must be 'full' or 'independent', not '{target}'")
         table = read_cohort(Path(str(cohort)))
-        by_subject: dict[str, list[Pair]] = {}
-        for pair in table.pairs():
-            by_subject.setdefault(pair.low.subject, []).append(pair)
         table.require_pairs()
-        check_images(table)
-        self.target = target
-        with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
-            loading = pool.map(self._load, by_subject.values())
-            subjects = list(tqdm(loading, "Reading", len(by_subject), leave=False, disable=None))
-        self.fingerprints = [subject.fingerprint for subject in subjects]
-        self.voxels = _pack(subjects, torch.device(device))
-
-        order = np.random.default_rng(seed).permutation(len(subjects))
+        self.target, self._device = target, torch.device(device)
+        self.subjects = list(dict.fromkeys(pair.low.subject for pair in table.pairs()))
+        self._cohort = table.subset(set(self.subjects))
+        order = [
+            self.subjects[i] for i in np.random.default_rng(seed).permutation(len(self.subjects))
+        ]
         held_out = max(1, round(validation_share * len(order))) if validation_share else 0
         held_out = min(held_out, len(order) - 1)
-        self.training = [e for index in order[held_out:] for e in subjects[index].examples]
-        self.validation = [e for index in order[:held_out] for e in subjects[index].examples]
+        self._held_out, self._trained = order[:held_out], order[held_out:]
         if validation_share and not held_out:
             log.warning("With one subject, validation uses the training images")
-        self.validation = self.validation or self.training
+
+    def keep_only(self, count: int) -> None:
+        """Before any is read, drop all but so many training images, spread over the doses."""
+        pairs = sorted(self._cohort.subset(self._trained).pairs(), key=lambda p: p.low.fraction)
+        picks = [pairs[i] for i in np.linspace(0, len(pairs) - 1, count).round().astype(int)]
+        scans = dict.fromkeys(scan for pair in picks for scan in (pair.full, pair.low))
+        self._cohort = replace(self._cohort, scans=tuple(scans))
+
+    @property
+    def voxels(self) -> Tensor:
+        return self._contents[0]
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return [subject.fingerprint for subject in self._contents[1].values()]
+
+    @cached_property
+    def training(self) -> list[Example]:
+        return self._examples(self._trained)
+
+    @cached_property
+    def validation(self) -> list[Example]:
+        return self._examples(self._held_out) or self.training
+
+    def _examples(self, names: list[str]) -> list[Example]:
+        subjects = self._contents[1]
+        return [
+            example for name in names if name in subjects for example in subjects[name].examples
+        ]
+
+    @cached_property
+    def _contents(self) -> tuple[Tensor, dict[str, _Subject]]:
+        _require_room(self._cohort, self._device)
+        pairs: dict[str, list[Pair]] = {}
+        for pair in check_images(self._cohort).pairs():
+            pairs.setdefault(pair.low.subject, []).append(pair)
+        with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
+            loading = pool.map(self._load, pairs.values())
+            subjects = list(tqdm(loading, "Reading", len(pairs), leave=False, disable=None))
+        return _pack(subjects, self._device), dict(zip(pairs, subjects, strict=True))
 
     def __len__(self) -> int:
-        return len(self.training)
+        return len(self._cohort.subset(set(self._trained)).pairs())
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         return self.volumes(self.training[index])
@@ -106,7 +143,7 @@ class TrainingSet:
             self.stored(offset, example.shape).float()
             for offset in (example.image, example.reference, example.labels)
         )
-        label = label + example.nested * example.target_noise * (label - image)
+        label = independent_target(image, label, example.odds)
         return {"image": image * example.gain, "label": label * example.gain, "mask": labels >= 0}
 
     def _load(self, pairs: list[Pair]) -> _Subject:
@@ -115,7 +152,7 @@ class TrainingSet:
         volume = read_volume(scan.image)
         full = finite_or_zero(to_canonical(volume.frame(0), volume.affine))
         level = tissue_level(full)
-        box = body_box(full, margin=8)
+        box = body_box(full, margin=_MARGIN_VOXELS)
 
         def read(path: Path) -> np.ndarray:
             other = read_volume(path)
@@ -130,16 +167,45 @@ class TrainingSet:
         labels = np.where(lesions > 0, (lesions - 1) % MAX_LESIONS + 1, body - 1.0)
         noise_free = scan.noise_free if self.target == "independent" else None
         reference = read(noise_free) if noise_free else full[box]
-        subject = _Subject(fingerprint(volume), [_half(labels), _half(reference / level)])
+        subject = _Subject(
+            Fingerprinter(volume).fingerprint(), [_half(labels), _half(reference / level)]
+        )
         for pair in pairs:
-            image, share = read(pair.low.image) / level, pair.low.fraction
-            nested = self.target == "independent" and not noise_free and pair.low.nested
-            noise = 0.0 if noise_free else share / (1 - share) if nested else share
+            image = read(pair.low.image) / level
+            low = pair.low if self.target == "independent" else replace(pair.low, nested=False)
+            noise, odds = (0.0, 0.0) if noise_free else (low.target_noise, low.odds)
             gain = 1 / max(tissue_level(image[body_box(image)]), 1e-6)
             index = len(subject.arrays)
-            subject.examples.append(Example(pair, image.shape, index, 1, 0, gain, noise, nested))
+            subject.examples.append(Example(pair, image.shape, index, 1, 0, gain, noise, odds))
             subject.arrays.append(_half(image))
         return subject
+
+
+def _require_room(cohort: Cohort, device: torch.device) -> None:
+    """Estimate the cohort's size from a few of its subjects, before reading them all."""
+    references = [scan for scan in cohort.scans if scan.fraction == 1]
+    sample = references[:: -(-len(references) // _SAMPLED_SUBJECTS)]
+    # Two bytes a voxel, for each image and for each subject's labels.
+    needed = 2 * np.mean([*map(_stored_voxels, sample)]) * (len(cohort.scans) + len(references))
+    free = {"memory": psutil.virtual_memory().available}
+    if _CONTAINER_LIMIT.is_file() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        free["memory"] = min(free["memory"], int(limit))
+    if device.type == "cuda":
+        free["the GPU's memory"] = torch.cuda.mem_get_info(device)[0]
+    for place, size in free.items():
+        if needed > size:
+            raise InputError(
+                f"{cohort.table} needs about {needed / 1e9:.3g} GB for training, and {place} has "
+                f"{size / 1e9:.3g} GB free: list fewer realisations or subjects"
+            )
+
+
+def _stored_voxels(scan: Scan) -> int:
+    try:
+        image = finite_or_zero(read_volume(scan.image).frame(0))
+    except InputError:
+        return 0  # `check_images` will name it, with every other fault
+    return image[body_box(image, margin=_MARGIN_VOXELS)].size
 
 
 def _half(array: np.ndarray) -> np.ndarray:

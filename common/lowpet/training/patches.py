@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lowpet.training.centres import BodyCentres, Centres
 from lowpet.training.dataset import Example, TrainingSet
+from lowpet_data.cohort import independent_target
 from lowpet_data.errors import InputError
 
 Batch = dict[str, Tensor]
@@ -88,11 +89,11 @@ class PatchSampler:
         image, label, labels = (
             voxels[addresses + offset.view(-1, 1, 1, 1, 1)].float() for offset in offsets
         )
-        factors = np.array([[e.gain, e.target_noise, e.nested] for e in examples], np.float32)
-        gain, target_noise, nested = on_device(factors).T.reshape(3, -1, 1, 1, 1, 1)
+        factors = np.array([[e.gain, e.target_noise, e.odds] for e in examples], np.float32)
+        gain, target_noise, odds = on_device(factors).T.reshape(3, -1, 1, 1, 1, 1)
         batch = {
             "image": gain * image,
-            "label": gain * (label + nested * target_noise * (label - image)),
+            "label": gain * independent_target(image, label, odds),
             "lesions": labels.clamp_min(0),
             "target_noise": target_noise,
         }

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from lowpet.metrics import nrmse
 from lowpet.tracking.handler import ScoreEvents, logbook
 from lowpet.training.dataset import TrainingSet
+from lowpet_data.body import ruling_hot_spot
 
 Settings = dict[str, float]
 
@@ -49,10 +50,13 @@ class FilterTuner(Trainer):
         self.minutes = minutes
         self._filter: Callable[..., Any] = type(inferer.transform)
         self._settings = {k: v for k, v in vars(inferer.transform).items() if k[0] != "_"}
-        # Spread over the doses, since the best setting depends on the noise.
-        by_dose = sorted(dataset.training, key=lambda example: example.pair.low.fraction)
-        picks = np.unique(np.linspace(0, len(by_dose) - 1, images).round().astype(int))
-        self._volumes = [dataset.volumes(by_dose[index]) for index in picks]
+        dataset.keep_only(images)
+        self._volumes = [
+            {k: v.numpy() for k, v in dataset.volumes(e).items()} for e in dataset.training
+        ]
+        for each in self._volumes:
+            # As in a study's ranking: the filter would otherwise be tuned to a bladder.
+            each["mask"] &= ~ruling_hot_spot(each["label"], each["mask"])
         self._search = _compass_search({name: self._settings[name] for name in ranges}, ranges)
         self._candidate = next(self._search)
         self._best: tuple[float, Settings] = (math.inf, self._candidate)
@@ -67,9 +71,7 @@ class FilterTuner(Trainer):
     def _try_next(self, *_: Any) -> list[dict[str, float]]:
         apply = self._filter(**{**self._settings, **self._candidate})
         errors = [
-            nrmse(
-                apply(each["image"].numpy()[None])[0], each["label"].numpy(), each["mask"].numpy()
-            )
+            nrmse(apply(each["image"][None])[0], each["label"], each["mask"])
             for each in self._volumes
         ]
         error = float(np.mean(errors))

@@ -50,7 +50,7 @@ class BundleWriter:
         self.recipe = TrainingRecipe(self.source)
         self._configs = {"train": self.recipe.config, "inference": self.recipe.inference}
         self._origin = {
-            "cohort_subjects": len(dataset.fingerprints),
+            "cohort_subjects": len(dataset.subjects),
             "training_images": len(dataset),
             "target": dataset.target,
             "init": self.init.method if self.init else None,

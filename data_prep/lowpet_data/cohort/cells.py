@@ -36,14 +36,14 @@ def read_rows(table: Path) -> dict[int, dict[str, str]]:
         raise InputError(f"{table} is empty")
     rows, first = max(
         ((rows, index) for rows in readings for index in range(len(rows))),
-        key=lambda place: len(set(map(_column, place[0][place[1]])) & set(COLUMNS)),
+        key=lambda place: len(set(map(column_name, place[0][place[1]])) & set(COLUMNS)),
     )
-    header = list(map(_column, rows[first]))
+    header = list(map(column_name, rows[first]))
     _check_header(table, header)
     named = {
         number: _named(header, row)
         for number, row in enumerate(rows[first + 1 :], first + 2)
-        if list(map(_column, row)) != header
+        if list(map(column_name, row)) != header
     }
     return {number: cells for number, cells in named.items() if cells and not _is_comment(cells)}
 
@@ -59,7 +59,7 @@ def parse_cell(column: str, text: str, folder: Path) -> Any:
         raise ValueError(f"{column} is {text[:40]!r}: write {expected}") from None
 
 
-def _column(cell: str) -> str:
+def column_name(cell: str) -> str:
     name = re.sub(r"[\s_-]+", "_", cell.strip().lower())
     return "realization" if name == "realisation" else name
 

@@ -1,5 +1,6 @@
 """Whether a cohort's images can be compared voxel by voxel."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,35 +11,41 @@ import numpy as np
 from tqdm import tqdm
 
 from lowpet_data.body import tissue_level
+from lowpet_data.cohort.nesting import ReferenceNoise
 from lowpet_data.cohort.scans import SUBJECT_IMAGES, Cohort, Scan, raise_faults
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from lowpet_data.volume import Volume, finite_or_zero
 
+log = logging.getLogger(__name__)
 
-def check_images(cohort: Cohort) -> None:
+
+def check_images(cohort: Cohort) -> Cohort:
     """Name, by row, every image that is unreadable, off its reference's grid or off its scale.
 
-    Two images are in memory at a time. The order of axes may differ (see `Volume.on_grid_of`),
-    and an anatomy image may have any grid.
+    Returns the cohort without `nested` on the scans whose noise shows them to be separate. Two
+    images are in memory at a time. The order of axes may differ (see `Volume.on_grid_of`), and an
+    anatomy image may have any grid.
     """
     subjects = defaultdict(list)
     for scan in sorted(cohort.scans, key=lambda scan: scan.fraction < 1):
         subjects[scan.subject].append(scan)
     progress = tqdm(subjects.values(), "checking images", unit="subject", leave=False, disable=None)
-    raise_faults(cohort.table, [fault for scans in progress for fault in _subject_faults(scans)])
+    separate: set[Scan] = set()
+    raise_faults(cohort.table, [f for scans in progress for f in _subject_faults(scans, separate)])
+    if separate:
+        log.warning(
+            "%s, row %s: the image does not share its reference's noise, so it is taken for a "
+            "separate scan. Set nested to false to say so",
+            cohort.table,
+            ", ".join(map(str, sorted(scan.row for scan in separate))),
+        )
+    scans = (replace(scan, nested=False) if scan in separate else scan for scan in cohort.scans)
+    return replace(cohort, scans=tuple(scans))
 
 
-def scale_limit(scan: Scan) -> float:
-    """How far, as a ratio, an honest image's activity may be from its reference's.
-
-    Reconstruction is biased at low counts, and a separate scan has its own injection and uptake.
-    """
-    return (1.1 if scan.nested else 1.35) + 0.05 / math.sqrt(scan.fraction)
-
-
-def _subject_faults(scans: list[Scan]) -> Iterator[tuple[int, str]]:
-    """`scans` starts with the reference."""
+def _subject_faults(scans: list[Scan], separate: set[Scan]) -> Iterator[tuple[int, str]]:
+    """`scans` starts with the reference. Those that are not nested after all join `separate`."""
     reference = None
     seen: set[tuple[str, Path]] = set()
     for scan in scans:
@@ -48,10 +55,19 @@ def _subject_faults(scans: list[Scan]) -> Iterator[tuple[int, str]]:
                 continue
             seen.add((column, path))
             try:
+                volume = _read(path, column)
                 if scan is scans[0] and column == "image":
-                    reference = _read(path, column)
-                else:
-                    _check_against(_read(path, column), reference, column, scan)
+                    reference, noise = volume, ReferenceNoise(volume.data)
+                elif reference and column != "anatomy":
+                    data = volume.on_grid_of(reference).data
+                    if column in ("image", "noise_free"):
+                        ratio = _activity_ratio(data, reference.data)
+                        is_doubted = column == "image" and scan.nested and ratio > 0
+                        if is_doubted and noise.is_separate(data / ratio, scan.fraction):
+                            separate.add(scan)
+                        _check_scale(
+                            ratio, column, scan, nested=scan.nested and scan not in separate
+                        )
             except InputError as error:
                 yield scan.row, f"{column} {error}"
 
@@ -68,15 +84,16 @@ def _read(path: Path, column: str) -> Volume:
     return volume
 
 
-def _check_against(volume: Volume, reference: Volume | None, column: str, scan: Scan) -> None:
-    if reference is None or column == "anatomy":
-        return
-    data = volume.on_grid_of(reference).data
-    if column not in ("image", "noise_free"):
-        return
-    body = reference.data > 0.1 * tissue_level(reference.data)
-    ratio = data[body].sum(dtype=np.float64) / reference.data[body].sum(dtype=np.float64)
-    limit = scale_limit(scan) if column == "image" else 1.5
+def _activity_ratio(image: np.ndarray, reference: np.ndarray) -> float:
+    body = reference > 0.1 * tissue_level(reference)
+    return float(image[body].sum(dtype=np.float64) / reference[body].sum(dtype=np.float64))
+
+
+def _check_scale(ratio: float, column: str, scan: Scan, *, nested: bool) -> None:
+    # Reconstruction is biased at low counts, and a separate scan has its own injection and uptake.
+    limit = (
+        (1.1 if nested else 1.35) + 0.05 / math.sqrt(scan.fraction) if column == "image" else 1.5
+    )
     if not 1 / limit < ratio < limit:
         unscaled = column == "image" and 1 / limit < ratio / scan.fraction < limit
         fix = f"divide it by its fraction, {scan.fraction:g}" if unscaled else "use the same units"

@@ -10,7 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from lowpet_data.cohort.cells import COLUMNS, REQUIRED, _column, read_rows
+from lowpet_data.cohort.cells import COLUMNS, REQUIRED, column_name, read_rows
 from lowpet_data.cohort.table import as_cell
 
 _PLAIN_NUMBER = re.compile(r"(0|[1-9]\d*)(\.\d+)?")
@@ -37,12 +37,12 @@ class TableEditor:
             for mark in ",;\t|"
             for rows in [_split(lines, mark)]
             for row in rows.values()
-            if set(REQUIRED) <= set(map(_column, row.cells))
+            if set(REQUIRED) <= set(map(column_name, row.cells))
         )
 
     def has_own_cells(self, number: int) -> bool:
         """Whether the row has text in a column that is not lowpet's."""
-        columns = [*map(_column, self._header.cells)]
+        columns = [*map(column_name, self._header.cells)]
         cells = enumerate(self._all[number].cells)
         return any(cell.strip() for i, cell in cells if not set(columns[i : i + 1]) & set(COLUMNS))
 
@@ -50,7 +50,7 @@ class TableEditor:
         row = self._all[number]
         for column, value in values.items():
             cell = "" if value is None else str(as_cell(value, self._folder))
-            columns = [*map(_column, self._header.cells)]
+            columns = [*map(column_name, self._header.cells)]
             if column not in columns and (not cell or column == "nested"):
                 continue
             if column not in columns:
@@ -72,7 +72,7 @@ class TableEditor:
         text = io.StringIO(newline="")
         style: dict[str, Any] = {"delimiter": self._mark, "lineterminator": self._line_end}
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, **style)
-        subject = [*map(_column, self._header.cells)].index("subject")
+        subject = [*map(column_name, self._header.cells)].index("subject")
         for row in self._all.values():
             if row.text is None:
                 writer.writerow(

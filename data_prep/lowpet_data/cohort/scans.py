@@ -3,14 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
-
-import numpy as np
+from typing import Any, Self, TypeVar
 
 from lowpet_data.errors import InputError
 
 # Given on any of a subject's rows, these hold for its other rows too.
 SUBJECT_IMAGES = ("mask", "lesions", "anatomy", "noise_free")
+Image = TypeVar("Image", bound=Any)
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,16 @@ class Scan:
     noise_free: Path | None = None
     row: int = field(default=0, compare=False)
 
+    @property
+    def odds(self) -> float:
+        """Its events that the reference shares, over the reference's others."""
+        return self.fraction / (1 - self.fraction) if self.nested else 0.0
+
+    @property
+    def target_noise(self) -> float:
+        """The variance of its independent target over its own, taking variance as 1 / counts."""
+        return self.odds if self.nested else self.fraction
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -37,13 +46,14 @@ class Pair:
     low: Scan
     full: Scan
 
-    def independent_target(self, low: np.ndarray, full: np.ndarray) -> np.ndarray:
-        """The image of the counts that `low` lacks: (full - f x low) / (1 - f).
 
-        Its noise is independent of the input's, so it does not reward keeping noise.
-        """
-        fraction = self.low.fraction
-        return (full - fraction * low) / (1 - fraction) if self.low.nested else full
+def independent_target(low: Image, full: Image, odds: Any) -> Image:
+    """The image of the counts that `low` lacks: (full - f x low) / (1 - f), for its `Scan.odds`.
+
+    Its noise is independent of the input's, so it does not reward keeping noise. The images are
+    arrays or tensors.
+    """
+    return full + odds * (full - low)
 
 
 @dataclass(frozen=True)

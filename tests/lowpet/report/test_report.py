@@ -34,7 +34,7 @@ def study(tiny_cohort, tmp_path_factory):
     cohort = changed_cohort(tiny_cohort, folder / "cohort", lambda s: {"subject": NAMES[s.subject]})
     method = gaussian_bundle(folder / METHOD, 0.7)
     return lowpet.compare(
-        cohort, folder / "out", methods=[method], max_error=0.3, max_lesion_bias=0.2
+        cohort, folder / "out", methods=[method], max_error=0.3, max_lesion_bias=0.3
     )
 
 

@@ -14,6 +14,7 @@ from lowpet.metrics import nrmse, score
 from lowpet.study import noise_bins
 from lowpet.study.plan import make_folds
 from lowpet.study.scoring import ScoringJob
+from lowpet_data.body import body_mask
 from lowpet_data.cohort import read_cohort
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume, write_volume
@@ -54,22 +55,51 @@ def test_without_a_noise_free_image_the_ranking_is_still_the_true_one(tmp_path):
     true, _ = compare(simulated, tmp_path / "true", methods)
     found, rows = compare(real, tmp_path / "found", methods)
     assert found["best"] == true["best"] != rows.groupby("method")["nrmse"].mean().idxmin()
+    estimates = [method["nrmse_corrected"] for method in found["methods"]]
+    assert estimates == pytest.approx([m["nrmse_noise_free"] for m in true["methods"]], rel=0.15)
 
 
-@pytest.mark.parametrize("labelled", [False, True])
-def test_with_no_mask_a_bladder_does_not_decide_the_ranking(tmp_path, labelled):
+def test_measured_fractions_are_tested_as_one_dose(tiny_cohort, tmp_path):
+    measured = {"blob0": 0.1999, "blob1": 0.2001, "blob2": 0.2002}
+    cohort = changed_cohort(
+        tiny_cohort,
+        tmp_path / "c",
+        lambda s: {"fraction": measured[s.subject]} if s.realization else {},
+    )
+    compare(cohort, tmp_path / "out")
+    tests = pd.read_csv(tmp_path / "out" / "statistics.csv")
+    assert set(zip(tests["fraction"], tests["subjects"], strict=True)) == {(0.2, 3)}
+
+
+def test_a_bundles_own_evaluation_gives_the_studys_rows(tiny_cohort, tmp_path):
+    one = changed_cohort(
+        tiny_cohort, tmp_path / "one", lambda s: {} if s.subject == "blob0" else None
+    )
+    tuned = lowpet.train("gaussian", one, tmp_path / "tuned", tracking=False)["bundle"]
+    folders = {"dataset_dir": tiny_cohort, "output_dir": tmp_path / "scores"}
+    open_bundle(tuned).build("evaluate", "run", folders)
+    own = pd.read_csv(tmp_path / "scores" / "metrics.csv")
+    rows = compare(tiny_cohort, tmp_path / "out", [tuned])[1]
+    assert list(own["subject"]) == ["blob1", "blob2"]
+    assert own.equals(rows[rows["method"] == "tuned"].reset_index(drop=True))
+
+
+@pytest.mark.parametrize(("lesions", "mask"), [("", ""), ("", "body.nii"), ("spot.nii", "")])
+def test_a_bladder_does_not_decide_the_ranking(tmp_path, lesions, mask):
     """A Gaussian mends the body and ruins the bladder, which counts only if it is a lesion."""
     rng, shape = np.random.default_rng(0), (56, 50, 44)
     truth, bladder = blobs(rng, shape)[0], np.zeros(shape, np.uint8)
     bladder[26:30, 23:27, 8:12] = 1
     full = rng.poisson(50 * (truth + 100 * bladder))
     images = {"full": full / 50, "low": rng.binomial(full, 0.2) / 10, "spot": bladder}
+    images["body"] = np.uint8(body_mask(images["full"]))
     for name, data in images.items():
         write_volume(Volume(data, AFFINE), tmp_path / f"{name}.nii")
-    table = f"subject,fraction,image,lesions\na,1,full.nii,{'spot.nii' * labelled}\na,0.2,low.nii,"
+    table = f"subject,fraction,image,lesions,mask\na,1,full.nii,{lesions},{mask}\na,0.2,low.nii"
     (tmp_path / "Cohort.CSV").write_text(table)
     result, rows = compare(tmp_path, tmp_path / "out")
-    assert result["best"] == ("low_dose" if labelled else "gaussian")
+    assert result["best"] == ("low_dose" if lesions else "gaussian")
+    assert ("bladder" in str(result["cautions"])) == (not lesions)
     assert rows["nrmse"][0] == pytest.approx(nrmse(images["low"], images["full"]), rel=1e-3)
 
 
@@ -106,7 +136,7 @@ def test_one_subject_under_two_names_cannot_cross_a_fold(tiny_cohort, tmp_path):
     cohort = shutil.copytree(tiny_cohort, tmp_path / "cohort")
     for file in cohort.glob("blob0_*"):
         shutil.copyfile(file, file.with_name(file.name.replace("blob0", "blob1")))
-    with pytest.raises(InputError, match="blob0 and blob1 have the same full-dose image"):
+    with pytest.raises(InputError, match="blob0 and blob1 have the same full-dose scan"):
         compare(cohort, tmp_path / "out", folds=3)
 
 
@@ -178,6 +208,7 @@ def test_memory_does_not_grow_with_the_cohort(tiny_cohort, tmp_path):
         (["--folds", "1"], "2 or more"),
         (["--folds", "4"], "too few"),
         (["--max-error", "0"], "above 0"),
+        (["--max-lost", "2"], "from 0 to 1"),
         (["--max-lesion-bias", "5"], "such as 5%"),
     ],
 )

@@ -3,9 +3,11 @@ import tracemalloc
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from lowpet_data.cohort import Scan, check_images, read_cohort, write_cohort
 from lowpet_data.errors import InputError
+from support.cohorts import blobs
 
 AFFINE = np.diag([2.0, 2.0, 3.0, 1.0])
 
@@ -33,7 +35,23 @@ def test_honest_noisy_images_pass_in_any_axis_order(tmp_path):
     low = (rng.binomial(full.astype(int), 0.01) / 0.01).astype(np.float32)
     turned = nib.Nifti1Image(low, AFFINE).as_reoriented([[2, -1], [0, 1], [1, -1]])
     rows = [("a", 1, full), ("a", 0.01, low), ("a", 0.01, 1.4 * low), ("a", 0.01, turned)]
-    assert check_images(cohort_of(tmp_path, rows)) is None
+    cohort = cohort_of(tmp_path, rows)
+    assert check_images(cohort) == cohort
+
+
+@pytest.mark.parametrize("fraction", [0.05, 0.25])
+@pytest.mark.parametrize("filter_voxels", [0, 1])
+def test_a_separate_scan_is_known_by_its_noise(tmp_path, caplog, fraction, filter_voxels):
+    rng = np.random.default_rng(0)
+    truth = 100 * blobs(rng, (44, 40, 36))[0]
+    full = rng.poisson(truth)
+    nested, separate = rng.binomial(full, fraction), rng.poisson(fraction * truth)
+    # Only a separate scan may have had a larger injection.
+    images = [(1, full), (fraction, nested / fraction), (fraction, 1.4 * separate / fraction)]
+    rows = [("a", f, ndimage.gaussian_filter(np.float32(x), filter_voxels)) for f, x in images]
+    checked = check_images(cohort_of(tmp_path, rows))
+    assert [scan.nested for scan in checked.scans] == [True, True, False]
+    assert "row 4: the image does not share" in caplog.text
 
 
 def test_all_faulty_images_are_named_at_once_by_row(tmp_path):
