@@ -40,6 +40,7 @@ COMMANDS = [
     ["prepare", "1e5", OUT, "--realizations", "1"],
     ["train", "runet_25d", "$cohort #2", OUT, "--overlay", "small.json"],
     ["compare", "$cohort #2", OUT, "--methods", "gaussian"],
+    ["validate", "007/a.nii", OUT, "--methods", "gaussian", "--diameters-mm", "3"],
     ["export", "runet_25d", OUT, "--no-onnx"],
 ]
 
@@ -116,7 +117,7 @@ def interrupted_at_rename(number):
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
 def test_a_stopped_command_leaves_nothing_and_a_rerun_finishes(command, desk, capsys, connections):
     before = files(desk)
-    untracked = ["--no-tracking"] * (command[0] in ("train", "compare"))
+    untracked = ["--no-tracking"] * (command[0] in ("train", "compare", "validate"))
     with interrupted_at_rename(1):
         assert main(command + untracked) == 130
     assert files(desk) == before

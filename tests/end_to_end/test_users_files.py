@@ -19,6 +19,7 @@ from support.folders import contents, plant
 
 SCANNER = {"rings": 6, "ring_pitch_mm": 4, "crystals_per_ring": 64, "diameter_mm": 90}
 SIMULATION = {"phantom": "cylinder", "scanner": "tiny.json", "counts": 1e4, "subjects": 1}
+VALIDATION = {"methods": ["gaussian"], "diameters_mm": [3], "contrasts": [2], "tracking": False}
 COMMANDS = {
     "denoise": ("denoise", ["scans"], {"method": "gaussian"}),
     "convert": ("convert", ["scans/series.dcm"], {}),
@@ -28,6 +29,7 @@ COMMANDS = {
     "prepare": ("prepare", ["raw"], {"realizations": 1}),
     "train": ("train", ["gaussian", "cohort"], {"tracking": False}),
     "compare": ("compare", ["cohort"], {"methods": ["gaussian"], "tracking": False}),
+    "validate": ("validate", ["body.nii"], VALIDATION),
     "export": ("export", ["gaussian"], {}),
     "nema": ("nema", ["phantom.nii"], {}),
     "demo": ("demo", [], {}),
@@ -45,6 +47,7 @@ def inputs(tmp_path_factory):
     for name in ("a/x.nii", "y.hv", "series.dcm"):
         write_volume(noisy_blobs(shape=(8, 8, 3))[0], folder / "scans" / name)
     write_volume(nema.scan(nema.nu4, (30, 30, 46), (1.5, 1.5, 1.5)), folder / "phantom.nii")
+    write_volume(noisy_blobs()[0], folder / "body.nii")
     return folder
 
 
@@ -94,7 +97,7 @@ def test_a_rerun_leaves_every_foreign_file_as_it_is(case, inputs, tmp_path, monk
     assert sorted(contents(out).keys() - mine.keys()) == ours
 
     # As version 0.1.0 left it.
-    for ledger in list(out.rglob(".lowpet-files")) * (case != "demo"):
+    for ledger in list(out.rglob(".lowpet-files")) * (case not in ("demo", "validate")):
         ledger.unlink()
     run(overwrite=True)
     assert contents(out).items() >= mine.items()

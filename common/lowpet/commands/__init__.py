@@ -7,6 +7,7 @@ a user's mistakes are answered at once.
 SUMMARIES = {
     "demo": "run the whole job on simulated mice",
     "denoise": "denoise an image, a DICOM series or a folder of scans",
+    "validate": "add lesions to your own scans, and report what each method keeps",
     "info": "describe an image, list-mode file, cohort or bundle; or list the methods",
     "convert": "convert between image formats and units",
     "simulate": "simulate list-mode scans with known truth",

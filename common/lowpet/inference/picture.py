@@ -125,7 +125,7 @@ def _colour_bar(
     places = cast(AsinhNorm, scale.norm).inverse(np.linspace(0, 1, ticks))
     bar = part.colorbar(scale, ax=panels, location="bottom", aspect=4 * len(panels), pad=0.02)
     labels = [_short(float(f"{place:.2g}")) for place in places]
-    bar.set_ticks(places, labels=labels, fontsize=8)
+    bar.set_ticks(places.tolist(), labels=labels, fontsize=8)
     bar.minorticks_off()
     bar.set_label(units, parse_math=False)
 
