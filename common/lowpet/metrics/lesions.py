@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from lowpet_data.body import body_mask, tissue_level
+from lowpet_data.body import body_mask, root_weighted_level
 from lowpet_data.boxes import Box, bounding_box, grown
 from lowpet_data.errors import InputError
 
@@ -80,7 +80,7 @@ class LesionReader:
         body = body_mask(reference) if mask is None else mask.astype(bool, copy=False)
         labels, numbers = _numbered(np.zeros(body.shape, bool) if labels is None else labels)
         self._voxel_ml = math.prod(spacing_mm) / 1000
-        level = tissue_level(reference[body])
+        level = root_weighted_level(reference[body])
         # Lesions and their surroundings count even where the mask leaves part of the body out.
         tissue = body | (reference > 0.2 * level)
         is_human = np.count_nonzero(tissue) * self._voxel_ml >= SMALLEST_HUMAN_ML

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lowpet_data.body import tissue_level
+from lowpet_data.body import root_weighted_level
 
 # Reconstruction correlates neighbouring voxels, so the noise is read between next neighbours.
 _LAG = 2
@@ -39,10 +39,10 @@ def _variance_of_root(image: np.ndarray) -> float:
         near, far = (*before, slice(-_LAG)), (*before, slice(_LAG, None))
         differences, sums = differences[far] - differences[near], sums[far] + sums[near]
         terms *= 2
-    level = tissue_level(image)
+    level = root_weighted_level(image)
     # Curvature only ever adds to the noise. The hotter voxels leave out the body's outline, but can
     # all lie in one organ; the wider choice is the other way round.
-    floors = terms * np.sqrt(_WELL_INSIDE * level), tissue_level(sums) / 2
+    floors = terms * np.sqrt(_WELL_INSIDE * level), root_weighted_level(sums) / 2
     medians = [np.median(np.abs(differences[sums >= min(floor, sums.max())])) for floor in floors]
     deviation = float(min(medians)) / _MEDIAN_OF_ABSOLUTE_NORMAL
     return max(deviation**2 / terms, _LEAST_RELATIVE_NOISE**2 * level)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lowpet_data.body import tissue_level
+from lowpet_data.body import root_weighted_level
 from lowpet_data.phantoms.canvas import Canvas, Region
 from lowpet_data.phantoms.fields import log_uniform, maze, random_turn
 from lowpet_data.phantoms.parts import INSIDE, lump
@@ -20,7 +20,7 @@ def add_disease(canvas: Canvas, resolution_mm: float, *, largest_mm: float) -> N
     rng = canvas.rng
     strength = log_uniform(rng, 0.06, 0.45) if rng.random() < 0.88 else 0.0
     sites = _sites(canvas, 80)
-    typical = tissue_level(canvas.activity[::3, ::3, ::3])
+    typical = root_weighted_level(canvas.activity[::3, ::3, ::3])
     resolution = resolution_mm * canvas.units_per_mm
     for site in sites[: rng.integers(4)]:
         cyst = lump(rng, canvas.points[:, *site], resolution * log_uniform(rng, 0.6, 2))
