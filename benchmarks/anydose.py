@@ -7,7 +7,6 @@ in LOWPET_TEST_DATA, if that is set.
 """
 
 import argparse
-import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from held_out import GROUPS, Case, cases, cohort_of
+from held_out import GROUPS, cases, cohort_of
 from scipy import ndimage
 
 from lowpet.bundles import open_bundle
@@ -61,7 +60,7 @@ def errors_and_lesions(denoiser: Denoiser, cohort: Cohorts) -> None:
                     for lesion, noisy in zip(
                         *map(reader.measure, (image, case.low.data)), strict=True
                     )
-                    if lesion.diameter_mm >= 1.5 * _fwhm_mm(case)
+                    if lesion.diameter_mm >= 1.5 * case.fwhm_mm
                 ]
     show("Errors", pd.DataFrame(rows).groupby(["group", "fraction"], sort=False).mean())
     figures = pd.DataFrame(lesions).groupby("group")
@@ -73,12 +72,6 @@ def errors_and_lesions(denoiser: Denoiser, cohort: Cohorts) -> None:
         worst_in_input=("input_mean_bias", "min"),
     )
     show("Lesions from 1.5 x FWHM, at 20%", table)
-
-
-def _fwhm_mm(case: Case) -> float:
-    return json.loads(case.scan.image.with_name("simulation.json").read_text())["scanner"][
-        "fwhm_mm"
-    ]
 
 
 def clean_images(denoiser: Denoiser, cohort: Cohorts) -> None:

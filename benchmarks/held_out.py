@@ -1,15 +1,18 @@
 """Simulated test scans: subjects, scanners and reconstructions that no shipped weight has seen."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage, optimize
 
 from lowpet.metrics import nrmse
 from lowpet.study.subject import ScoredSubject
+from lowpet_data.boxes import bounding_box
 from lowpet_data.cohort import Scan, read_cohort
 from lowpet_data.formats import write_volume
 from lowpet_data.scanners import PRESETS
@@ -35,6 +38,13 @@ GROUPS: dict[str, dict[str, Any]] = {
         "changes": {"margin_mm": 5},
     },
     "BSREM humans": {"phantoms": ["torso", "brain"], "subjects": 4, "realizations": 1},
+    "near-empty": {
+        "phantoms": ["mouse", "brain"],
+        "subjects": 2,
+        "settings": {"algorithm": "osem", "iterations": 5, "subsets": 4},
+        "fractions": [3e-3, 3e-4],
+        "realizations": 1,
+    },
     "NU 2": {"phantoms": ["nu2"], "settings": OSEM, "fractions": [0.2], "counts": 6.6e7},
 }
 for _tracer, _share in {"blood_pool": 0.02, "renal": 0.1, "fdg": 0.5}.items():
@@ -56,19 +66,33 @@ class Case:
     def truth(self) -> np.ndarray:
         return self.subject.noise_free
 
+    @property
+    def fwhm_mm(self) -> float:
+        record = json.loads(self.scan.image.with_name("simulation.json").read_text())
+        return record["scanner"]["fwhm_mm"]
+
     def error(self, image: np.ndarray) -> float:
         """NRMSE against the noise-free reconstruction."""
         return nrmse(image, self.truth, self.subject.mask)
 
     def best_gaussian(self) -> float:
         """The error of the Gaussian that is best for this very image, which flatters it."""
-        box = ndimage.find_objects(np.uint8(ndimage.maximum_filter(self.subject.mask, 11)))[0]
-        low, truth, mask = self.low.data[box], self.truth[box], self.subject.mask[box]
-        return optimize.minimize_scalar(
-            lambda sigma: nrmse(ndimage.gaussian_filter(low, sigma), truth, mask),
-            bounds=(0.2, 2.5),
-            options={"xatol": 0.02},
-        ).fun
+        return best_gaussian(self.low.data, self.truth, self.subject.mask)
+
+
+def best_gaussian(
+    image: np.ndarray, truth: np.ndarray, mask: np.ndarray, sigmas: ArrayLike = 1.0
+) -> float:
+    """The least NRMSE of Gaussians from 0.2 to 6 times `sigmas`, which are in voxels."""
+    box = bounding_box(mask, 8 * np.asarray(sigmas))
+    image, truth, mask = image[box], truth[box], mask[box]
+    return optimize.minimize_scalar(
+        lambda times: nrmse(
+            ndimage.gaussian_filter(image, np.exp(times) * np.asarray(sigmas)), truth, mask
+        ),
+        bounds=(np.log(0.2), np.log(6)),
+        options={"xatol": 0.03},
+    ).fun
 
 
 def cohort_of(group: str, work: Path, seed: int, workers: int = 1) -> Path:

@@ -11,8 +11,7 @@ from scipy import ndimage
 from torch import Tensor, nn
 from tqdm import trange
 
-from lowpet.inference.regions import body_box, tiles
-from lowpet_data.body import tissue_level
+from lowpet.inference.regions import tiled
 from lowpet_data.errors import InputError
 from lowpet_data.noise_levels import counts_per_unit
 
@@ -31,7 +30,7 @@ class DeepImagePrior(Inferer):
 
     Each step is on one random cube of side `patch_voxels`, so its cost is the same for any scan.
     A small scan's noise is learned sooner, so the fit also stops once it has seen each voxel
-    `max_passes` times. The air outside the body's box is returned as it came.
+    `max_passes` times. The scan is in units of its tissue level, and any anatomy is its channel 1.
     """
 
     def __init__(
@@ -51,30 +50,27 @@ class DeepImagePrior(Inferer):
         self.seed = seed
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        anatomy = kwargs.get("anatomy")
-        if anatomy is None and self.start is None:
+        inputs = inputs.as_subclass(Tensor)
+        anatomy, body = inputs[:, 1:], inputs[0, :1].cpu().numpy()
+        if not anatomy.numel() and self.start is None:
             raise InputError("without a starting filter, the deep image prior needs --anatomy")
-        output = inputs.clone()
-        if not inputs.max() > 0:
-            return output
-        box: Any = (..., *body_box(inputs[0, 0].cpu().numpy()))
-        body = inputs[box][0].cpu().numpy()
-        level = tissue_level(body)
-        body = body / level
+        if not body.max() > 0:
+            return inputs[:, :1]
         first = self.start(body) if self.start else np.ones_like(body)
         noisy, first = (torch.as_tensor(image).to(inputs)[None] for image in (body, first))
         positive = first.clamp_min(0)
-        guide = torch.zeros_like(first) if anatomy is None else _standardised(anatomy[box], noisy)
+        guide = _standardised(anatomy, noisy) if anatomy.numel() else torch.zeros_like(first)
         condition = torch.cat([positive.sqrt() - 1, guide], dim=1)
         # The network works in units of each voxel's noise, so that hot organs do not rule it.
         unit = torch.ones_like(first)
         if self.start:
             unit = ((positive + _NOISE_FLOOR) / counts_per_unit(body[0])).sqrt()
         fitted = self._fit(copy.deepcopy(network), condition, (noisy - first) / unit)
-        result = first + unit * _predict(fitted, condition)
+        result = first + unit * tiled(
+            fitted, [condition], fitted.multiple, fitted.reach, _TILE_VOXELS
+        )
         # Few cubes hold the hottest lesion, and a network can overshoot where it has seen little.
-        output[box] = result.clamp(-_local_peak(-noisy), _local_peak(noisy)) * level
-        return output
+        return result.clamp(-_local_peak(-noisy), _local_peak(noisy))
 
     @torch.enable_grad()
     def _fit(self, network: nn.Module, condition: Tensor, target: Tensor) -> Any:
@@ -92,14 +88,6 @@ class DeepImagePrior(Inferer):
             optimizer.step()
             schedule.step()
         return network
-
-
-@torch.no_grad()
-def _predict(network: Any, condition: Any) -> Tensor:
-    result = torch.empty_like(condition[0, 0])
-    for tile in tiles(result.shape, network.multiple, network.reach, _TILE_VOXELS):
-        result[tile.written] = network(condition[..., *tile.read])[0, 0][tile.kept]
-    return result
 
 
 def _local_peak(image: Tensor) -> Tensor:

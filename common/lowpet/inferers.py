@@ -1,5 +1,15 @@
 """The inferers that a bundle may name. Trained bundles store these names and their arguments."""
 
-from lowpet.inference.inferers import FilterInferer
+from lowpet.bundles.bundle import origin
+from lowpet.bundles.weights import best_device, load_weights
+from lowpet.deep_image_prior import DeepImagePrior
+from lowpet.inference.inferers import FilterInferer, VolumeInferer
 
-__all__ = ["FilterInferer"]
+__all__ = [
+    "DeepImagePrior",
+    "FilterInferer",
+    "VolumeInferer",
+    "best_device",
+    "load_weights",
+    "origin",
+]

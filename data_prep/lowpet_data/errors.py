@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
 
 
@@ -32,3 +32,10 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"this needs the '{error.name}' package: in lowpet's folder, run "
             f'pip install ".[{extra}]"'
         ) from error
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, and in turn each one that it was raised from."""
+    while error:
+        yield error
+        error = error.__cause__

@@ -1,5 +1,7 @@
 """The promises that every folder in bundles/ keeps."""
 
+import json
+import re
 import zipfile
 from dataclasses import replace
 
@@ -13,7 +15,11 @@ import torch
 import lowpet
 from lowpet.bundles.bundle import WEIGHTS
 from lowpet.cli import main
-from lowpet_data.formats import write_volume
+from lowpet.metrics import nrmse
+from lowpet_data.boxes import bounding_box
+from lowpet_data.cohort import read_cohort
+from lowpet_data.formats import read_volume, write_volume
+from lowpet_data.simulation import simulate_cohort
 from support.cohorts import noisy_blobs
 
 OBLIQUE = np.array([[0, -1.2, 0.1, 30], [0.9, 0, 0, -12], [0, 0.1, 2, 5], [0, 0, 0, 1]])
@@ -22,6 +28,19 @@ OBLIQUE = np.array([[0, -1.2, 0.1, 30], [0.9, 0, 0, -12], [0, 0.1, 2, 5], [0, 0,
 @pytest.fixture(scope="module")
 def scan():
     return replace(noisy_blobs(shape=(21, 18, 11))[0], affine=OBLIQUE)
+
+
+@pytest.fixture(scope="module")
+def simulated_mouse(tmp_path_factory):
+    """Twelve slices from the trunk of a mouse that no bundle has seen, at a tenth of the counts."""
+    plan = {"seed": 9100, "beds": 1, "counts": 2.5e7, "changes": {"margin_mm": 4}}
+    folder = tmp_path_factory.mktemp("mouse") / "cohort"
+    low = (
+        read_cohort(simulate_cohort(folder, fractions=[0.1], realizations=1, **plan)).pairs()[0].low
+    )
+    noisy, truth, mask = (read_volume(file) for file in (low.image, low.noise_free, low.mask))
+    box = *bounding_box(mask.data > 0, 2)[:2], slice(18, 30)
+    return replace(noisy, data=noisy.data[box]), truth.data[box], mask.data[box] > 0
 
 
 def files_of(bundle, config):
@@ -90,6 +109,26 @@ def test_cli_bundle_and_python_give_one_image_on_the_inputs_grid(
     assert first.get_fdata().sum() == pytest.approx(scan.data.sum(), rel=0.03)
 
 
+def test_it_lowers_the_error_of_a_simulated_scan(bundle, simulated_mouse):
+    noisy, truth, mask = simulated_mouse
+    assert nrmse(bundle.denoiser()(noisy).data, truth, mask) < 0.85 * nrmse(noisy.data, truth, mask)
+
+
+def test_its_inference_reads_like_the_model_zoos(bundle):
+    config = bundle.config("inference")
+    assert json.loads(bundle.config_file("inference").read_text()) == config
+    stock = {"dataloader": "DataLoader", "evaluator": "SupervisedEvaluator"}
+    stock |= {"preprocessing": "Compose", "postprocessing": "Compose"}
+    assert {item: config[item]["_target_"] for item in stock} == stock
+    steps = [step["_target_"] for step in config["postprocessing"]["transforms"]]
+    assert steps[-1] == "lowpet.transforms.SavePETd"
+    assert ("lowpet.transforms.RestoreSpotsd" in steps) == ("filter" not in config)
+    assert config.get("check_removed", True)
+    for name in re.findall(r'"lowpet\.([\w.]+)"', json.dumps(config)):
+        module, part = name.split(".")
+        assert part in getattr(lowpet, module).__all__
+
+
 def test_scaling_the_input_scales_the_output(bundle, scan):
     denoise = bundle.denoiser()
     expected = denoise(scan).data
@@ -106,7 +145,7 @@ def test_any_shape_goes_in_and_comes_out(bundle, scan, shape):
     assert np.isfinite(result).all()
 
 
-def test_exports_agree_with_torch_and_only_real_networks_are_exported(bundle, tmp_path):
+def test_exports_give_what_denoise_gives_and_only_real_networks_are_exported(bundle, tmp_path):
     out = tmp_path / "exports"
     result = lowpet.export(bundle.folder, out)
     with zipfile.ZipFile(out / f"{bundle.name}.zip") as archive:
@@ -117,10 +156,17 @@ def test_exports_agree_with_torch_and_only_real_networks_are_exported(bundle, tm
         assert "no fixed network" in result["note"]
         return
     monai.bundle.ckpt_export(filepath=str(out / "monai.ts"), **files_of(bundle, "inference"))
-    image = torch.from_numpy(4e4 * noisy_blobs(shape=(19, 41, 6))[0].data)[None, None]
-    session = onnxruntime.InferenceSession(out / "model.onnx")
+    scan = noisy_blobs(shape=(19, 41, 6), counts=3)[0]
+    scan = replace(scan, data=np.pad(4e4 * scan.data, [(7, 0), (0, 0), (0, 2)], constant_values=9))
+    denoiser, image = bundle.denoiser({"device": "cpu"}), torch.from_numpy(scan.data)[None, None]
+    expected = denoiser.with_uncertainty(scan) if denoiser.gives_uncertainty else [denoiser(scan)]
+    configs = {"inference.json": ""}
+    scripted = torch.jit.load(out / "model.ts", _extra_files=configs)
+    assert json.loads(configs["inference.json"]) == bundle.config("inference")
+    outputs = onnxruntime.InferenceSession(out / "model.onnx").run(None, {"image": image.numpy()})
     with torch.no_grad():
-        expected = bundle.denoiser({"device": "cpu"}).network(image).numpy()
-        results = [torch.jit.load(out / name)(image).numpy() for name in ("model.ts", "monai.ts")]
-    for exported in [*results, *session.run(None, {"image": image.numpy()})]:
-        np.testing.assert_allclose(exported, expected, rtol=0, atol=1e-4 * abs(expected).max())
+        pairs = [*zip(outputs, expected, strict=True), (scripted(image), expected[0])]
+        network = torch.jit.load(out / "monai.ts")
+        torch.testing.assert_close(network(image), denoiser.network(image), rtol=0, atol=10)
+    for exported, volume in pairs:
+        np.testing.assert_allclose(exported[0, 0], volume.data, atol=1e-3 * scan.data.max())

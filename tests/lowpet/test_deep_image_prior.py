@@ -46,5 +46,7 @@ def test_the_published_form_asks_for_anatomy():
 
 def test_even_a_wild_fit_makes_no_voxel_hotter_than_the_scan():
     scan, _ = noisy_blobs(shape=(12, 12, 12))
-    result = BUNDLE.denoiser({"inferer#steps": 3, "inferer#learning_rate": 3.0})(scan).data
+    result = BUNDLE.denoiser(
+        {"inferer#steps": 3, "inferer#learning_rate": 3.0, "check_removed": False}
+    )(scan).data
     assert 0 <= result.min() < result.max() <= scan.data.max() * (1 + 1e-6)

@@ -1,18 +1,15 @@
 import re
 import shutil
-import sys
 import zipfile
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
-import torch
 
 import lowpet
 from lowpet import exporting
 from lowpet.bundles import open_bundle
-from lowpet.networks.base import VolumeNetwork
 from lowpet_data.errors import InputError
 from lowpet_data.outputs import staged
 from support.cohorts import noisy_blobs
@@ -21,17 +18,17 @@ from support.folders import names, plant
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
 
 
-def test_the_manuals_lines_run_and_come_close_to_denoise(tmp_path, monkeypatch):
+def test_the_manuals_lines_run_and_give_what_denoise_does(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scan, _ = noisy_blobs(counts=100)
     nib.save(nib.Nifti1Image(1e3 * scan.data, scan.affine, dtype=np.int16), "scan.nii.gz")
-    lowpet.export("runet_25d", "exported")
+    lowpet.export("anydose", "exported")
     exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], {})
-    lowpet.denoise("scan.nii.gz", "ours.nii.gz", method="runet_25d")
+    lowpet.denoise("scan.nii.gz", "ours.nii.gz")
     noisy, theirs, ours = (
         nib.load(f"{n}.nii.gz").get_fdata() for n in ("scan", "denoised", "ours")
     )
-    assert np.linalg.norm(theirs - ours) < 0.3 * np.linalg.norm(noisy - ours)
+    assert np.linalg.norm(theirs - ours) < 1e-3 * np.linalg.norm(noisy - ours)
 
 
 def test_the_zip_is_a_working_bundle_without_the_users_other_files(tmp_path):
@@ -56,11 +53,7 @@ def test_overwriting_leaves_no_network_from_an_earlier_export(tmp_path):
     assert names(tmp_path) == ["gaussian.zip", "notes.txt"]
 
 
-def test_without_the_onnx_extra_it_says_so_or_exports_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(InputError, match=r"\[onnx\]"):
-        lowpet.export("runet_2d", tmp_path / "out")
-    assert not any(tmp_path.iterdir())
+def test_onnx_can_be_left_out(tmp_path):
     outputs = lowpet.export("runet_2d", tmp_path / "out", onnx=False)["outputs"]
     assert [file.name for file in outputs] == ["model.ts", "runet_2d.zip"]
 
@@ -79,11 +72,9 @@ def test_bad_bundles_and_outputs_are_refused_with_nothing_written(tmp_path):
     assert list(tmp_path.iterdir()) == [folder]
 
 
-class Random(VolumeNetwork):
-    def restore_padded(self, scaled):
-        return scaled * torch.rand_like(scaled)
-
-
-def test_a_network_that_onnx_gets_wrong_is_not_exported():
-    with pytest.raises(InputError, match="differs from torch"):
-        exporting.to_onnx(Random((1, 1, 1), (0, 0, 0)))
+def test_a_method_that_the_export_would_change_is_not_exported():
+    bundle = open_bundle("runet_2d")
+    doubling = {"_target_": "Lambdad", "keys": "pred", "func": "$lambda image: 2 * image"}
+    denoiser = bundle.denoiser({"postprocessing#transforms#1": doubling})
+    with pytest.raises(InputError, match="differs from denoise's"):
+        exporting.exported_models(bundle, denoiser, onnx=False)

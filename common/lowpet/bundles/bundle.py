@@ -70,20 +70,30 @@ class Bundle:
 
         return migrated(name, read_json(self.config_file(name)), shipped)
 
-    def build(self, config: str, item: str, overrides: Mapping[str, Any] | None = None) -> Any:
-        """Build one item of a config. Pass users' paths as `Path`: MONAI interprets strings."""
+    def build(
+        self, config: str, item: str | tuple[str, ...], overrides: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Build one item of a config, or a list of several.
+
+        Pass users' paths as `Path`: MONAI interprets strings.
+        """
         from lowpet.bundles.configs import build_item, overridden
 
         file, settings = self.config_file(config), {"bundle_root": self.folder, **(overrides or {})}
         parser = overridden(self.config(config), settings, file)
         parser.read_meta(self.config("metadata"))
-        return build_item(parser, item, file)
+        if isinstance(item, str):
+            return build_item(parser, item, file)
+        return [build_item(parser, each, file) for each in item]
 
     def denoiser(self, overrides: Mapping[str, Any] | None = None) -> "Denoiser":
         """The method, ready to call on a `Volume`."""
-        denoiser = self.build("inference", "denoiser", overrides)
-        denoiser.origin = f"bundle {self.name}, {self.checksum}"
-        return denoiser
+        from lowpet.inference.denoiser import Denoiser
+
+        def build(items: tuple[str, ...], datalist: object) -> list[Any]:
+            return self.build("inference", items, {**(overrides or {}), "datalist": datalist})
+
+        return Denoiser(build)
 
     def trained_on(self, cohort: "Cohort") -> list[str]:
         """The cohort's subjects that this bundle saw in training or tuning, under any name."""
@@ -125,6 +135,12 @@ def shipped_bundles() -> list[Bundle]:
 
 def is_bundle(folder: Path) -> bool:
     return (folder / "configs" / "metadata.json").is_file()
+
+
+def origin(bundle_root: Path | str) -> str:
+    """The bundle and its weights, for an image's history. A filter runs without a `bundle_root`."""
+    bundle = Bundle(Path(bundle_root).resolve())
+    return f"bundle {bundle.name}, {bundle.checksum}" if is_bundle(bundle.folder) else ""
 
 
 def open_bundle(method: Path | str) -> Bundle:

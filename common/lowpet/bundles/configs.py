@@ -1,7 +1,7 @@
 """Building a bundle's objects with MONAI's parser, with clear errors."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from monai.bundle import ConfigParser
 from monai.bundle.utils import merge_kv
 
-from lowpet_data.errors import InputError, did_you_mean
+from lowpet_data.errors import InputError, causes, did_you_mean
 
 
 def overridden(config: dict[str, Any], overrides: Mapping[str, Any], file: Path) -> ConfigParser:
@@ -40,16 +40,10 @@ def build_item(parser: ConfigParser, item: str, file: Path) -> Any:
         return parser.get_parsed_content(item)
     except (RuntimeError, ValueError, KeyError, ImportError) as error:
         # MONAI wraps each failure in errors of its own.
-        causes = list(_causes(error))
-        if ours := next((cause for cause in causes if isinstance(cause, InputError)), None):
+        chain = list(causes(error))
+        if ours := next((cause for cause in chain if isinstance(cause, InputError)), None):
             raise ours from None
-        cause = str(causes[-1])
-        if isinstance(causes[-1], ImportError):
+        cause = str(chain[-1])
+        if isinstance(chain[-1], ImportError):
             cause += " Check its spelling, and install its module or put it on PYTHONPATH"
         raise InputError(f"{file} fails: {cause}") from error
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__

@@ -16,10 +16,10 @@ Config = dict[str, Any]
 # A class has kept its name, and is now named through a public module.
 _MODULES = {
     r"filters(\.(diffusion|gaussian|nonlocal_means))?|training\.augmentation": "transforms",
-    r"inference\.inferers(?=\.FilterInferer)": "inferers",
     r"study\.evaluator": "handlers",
+    r"inference\.inferers|deep_image_prior": "inferers",
     r"networks\.charbonnier|training\.anydose_loss": "losses",
-    r"networks\.(anydose|critic|mprnet|orsnet|unet)": "networks",
+    r"networks\.(anydose|critic|mprnet|orsnet|prior_unet|unet)": "networks",
     r"training\.(centres|dataset|muon|noise_bins|patches|schedule|steps|tuner)": "training",
 }
 # Where the arguments of lowpet's own trainer have gone. Any other is still the trainer's.
@@ -37,6 +37,7 @@ _ARGUMENTS = {
     "sampler": "train#sampler",
     "train_handlers": "train#handlers",
 }
+_METHOD_ARGUMENTS = ("name", "uses_anatomy", "gives_uncertainty")
 
 
 def migrated(name: str, config: Config, shipped: Callable[[str], Config]) -> Config:
@@ -46,6 +47,8 @@ def migrated(name: str, config: Config, shipped: Callable[[str], Config]) -> Con
         text = re.sub(rf'(?<="lowpet\.)({old})(?=\.[A-Z]\w*[^d]")', new, text)
     if name == "train" and '"lowpet.bundles.writing.BundleWriter"' in text:
         return _train(text, shipped)
+    if name == "inference" and '"lowpet.inference.denoiser.Denoiser"' in text:
+        return _inference(text, shipped)
     # Any config may be an overlay, as paper.json is.
     return {_moved(key): value for key, value in json.loads(text).items()}
 
@@ -55,6 +58,23 @@ def _moved(key: str) -> str:
         if key.startswith(start := f"train#trainer#{old}") and "#" in new:
             return new + key.removeprefix(start)
     return key
+
+
+def _inference(text: str, shipped: Callable[[str], Config]) -> Config:
+    fits, filters = "DeepImagePrior" in text, "FilterInferer" in text
+    today = shipped("deep_image_prior" if fits else "gaussian" if filters else "runet_25d")
+    old = json.loads(re.sub(r"\$weights\.(?=best_device|load_weights)", "$inferers.", text))
+    arguments = old.pop("denoiser")
+    config = today | {k: v for k, v in old.items() if k not in ("dataset", "evaluator")}
+    imports = [line for line in old.get("imports", []) if "bundles.weights" not in line]
+    config["imports"] = list(dict.fromkeys([*imports, *today.get("imports", [])]))
+    config["method"] |= {k: v for k, v in arguments.items() if k in _METHOD_ARGUMENTS}
+    config["evaluator"] |= {k: v for k, v in arguments.items() if k in ("inferer", "device")}
+    config["evaluator"]["network"] = f"${arguments['network']}.to(@device)"
+    if isinstance(config["inferer"], dict) and not config["inferer"].pop("keep_total", True):
+        steps = config["postprocessing"]["transforms"]
+        steps[:] = [step for step in steps if "KeepActivityd" not in step["_target_"]]
+    return config
 
 
 def _train(text: str, shipped: Callable[[str], Config]) -> Config:

@@ -52,6 +52,9 @@ def denoise(
         series=None if series is None else str(series),
     )
 
-    from lowpet.inference.files import ScanEvaluator
+    from lowpet.inference.files import ScanBatch
 
-    return ScanEvaluator(bundle.denoiser(), jobs, anatomy, strength).denoise_all()
+    denoiser = bundle.denoiser()
+    batch = ScanBatch(denoiser.method, jobs, anatomy, strength)
+    denoiser.run(batch)
+    return batch.summary()

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lowpet.bundles import open_bundle
-from lowpet_data.errors import InputError, import_extra
+from lowpet_data.errors import InputError
 from lowpet_data.outputs import require_new_folder, staged
 
 
@@ -14,11 +14,11 @@ def export(
 ) -> dict[str, Any]:
     """Export a bundle into the folder OUT: model.ts, model.onnx and a zip of the bundle.
 
-    BUNDLE is a name from `lowpet info` or a bundle's folder. The exported network takes float32
-    [batch, 1, x, y, z] of any size and unit, and returns the same: its intensity scaling and
-    padding are inside it. A filter and deep_image_prior have no fixed network, and give the zip.
+    BUNDLE is a name from `lowpet info` or a bundle's folder. The exported model takes float32
+    [batch, 1, x, y, z] of any size and unit, and gives the image that `lowpet denoise` gives. A
+    filter and deep_image_prior have no fixed network, and give the zip.
 
-    --no-onnx  leave out ONNX, which needs the `onnx` extra
+    --no-onnx  leave out ONNX
     """
     source, out = open_bundle(bundle), Path(out)
     if out.resolve().is_relative_to(source.folder):
@@ -26,16 +26,11 @@ def export(
     require_new_folder(out, overwrite=overwrite)
 
     from lowpet import exporting
-    from lowpet.networks.base import VolumeNetwork
+    from lowpet.inferers import DeepImagePrior, FilterInferer
 
-    network = source.denoiser({"device": "cpu"}).network
-    models, note = {}, {}
-    if isinstance(network, VolumeNetwork):
-        if onnx:
-            for module in ("onnx", "onnxruntime"):
-                import_extra(module, "onnx")
-            models["model.onnx"] = exporting.to_onnx(network)
-        models["model.ts"] = exporting.to_torchscript(network, source)
+    denoiser, models, note = source.denoiser({"device": "cpu"}), {}, {}
+    if not isinstance(denoiser.evaluator.inferer, DeepImagePrior | FilterInferer):
+        models = exporting.exported_models(source, denoiser, onnx=onnx)
     else:
         reason = "is a filter" if source.learns else "is fitted to each scan"
         note["note"] = f"{source.method} {reason} and has no fixed network, so there is only a zip"

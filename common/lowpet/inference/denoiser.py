@@ -1,133 +1,52 @@
-"""From a scan to a denoised scan with the same grid, units and timing."""
+"""A bundle's evaluator, called on scans in memory."""
 
-from collections.abc import Callable
-from importlib import metadata
+from collections.abc import Callable, Iterable
+from typing import Any
 
-import nibabel as nib
-import numpy as np
-import torch
-from nibabel.processing import resample_from_to
-from torch import Tensor, nn
-
-from lowpet_data.errors import InputError
-from lowpet_data.formats.screening import DENOISED
-from lowpet_data.orientation import from_canonical, to_canonical
-from lowpet_data.volume import STANDARD_DEVIATION, Volume, finite_or_zero
+from lowpet.inference.scan_frames import Denoising, ScanFrames
+from lowpet_data.errors import InputError, causes
+from lowpet_data.volume import Volume
 
 
 class Denoiser:
-    """A network and its inferer, applied frame by frame with the axes turned to RAS.
+    """Runs an inference.json on a `Volume`. `build` builds its items, given its `datalist`.
 
-    Voxels that are not finite count as zero and come back unchanged.
+    The result has the scan's grid, units and timing. Voxels that are not finite count as zero and
+    come back unchanged.
     """
 
-    def __init__(
-        self,
-        name: str,
-        network: nn.Module,
-        inferer: Callable[..., Tensor],
-        device: torch.device | str = "cpu",
-        uses_anatomy: bool = False,
-        gives_uncertainty: bool = False,
-    ) -> None:
-        self.name = name
-        self.origin = ""  # which bundle and weights; `Bundle.denoiser` fills it in
-        self.device = torch.device(device)
-        self.network = network.to(self.device).eval()
-        self.inferer = inferer
-        self.uses_anatomy = uses_anatomy
-        self.gives_uncertainty = gives_uncertainty
+    def __init__(self, build: Callable[[tuple[str, ...], ScanFrames], list[Any]]) -> None:
+        self._frames = ScanFrames()
+        built = build(("method", "preprocessing", "postprocessing", "evaluator"), self._frames)
+        self.method, self.preprocessing, self.postprocessing, self.evaluator = built
+        self.evaluator.logger.disabled = True  # it would print each error a second time
+        self.network = self.evaluator.network.eval()
+        self.name, self.uses_anatomy = self.method.name, self.method.uses_anatomy
+        self.gives_uncertainty = self.method.gives_uncertainty
 
     def __call__(
-        self,
-        volume: Volume,
-        anatomy: Volume | None = None,
-        *,
-        strength: float = 1.0,
-        in_place: bool = False,
+        self, volume: Volume, anatomy: Volume | None = None, *, strength: float = 1.0
     ) -> Volume:
-        """`strength` blends the input (0) with the result (1).
-
-        `in_place` writes the result over the scan's float32 voxels, so a long series is held once.
-        """
-        return self._denoise(volume, anatomy, strength, in_place, uncertainty=False)[0]
+        """`strength` blends the input (0) with the result (1)."""
+        self.run([denoising := Denoising(self.method, volume, anatomy, strength=strength)])
+        return denoising.results[0]
 
     def with_uncertainty(
-        self,
-        volume: Volume,
-        anatomy: Volume | None = None,
-        *,
-        strength: float = 1.0,
-        in_place: bool = False,
+        self, volume: Volume, anatomy: Volume | None = None, *, strength: float = 1.0
     ) -> tuple[Volume, Volume]:
         """The denoised scan, and the standard deviation of each voxel's error."""
-        self.require_uncertainty()
-        denoised, deviation = self._denoise(volume, anatomy, strength, in_place, uncertainty=True)
-        return denoised, deviation
+        denoising = Denoising(self.method, volume, anatomy, strength=strength, uncertainty=True)
+        self.run([denoising])
+        return denoising.results[0], denoising.results[1]
 
-    def step(self, strength: float = 1.0) -> str:
-        """The line that a result gets in its history."""
-        blend = f" at strength {strength:g}" * (strength != 1)
-        origin = ", ".join(filter(None, [f"lowpet {metadata.version('lowpet')}", self.origin]))
-        return f"{DENOISED} {self.name}{blend} [{origin}]"
-
-    def require_uncertainty(self) -> None:
-        if not self.gives_uncertainty:
-            raise InputError(f"{self.name} does not estimate its uncertainty: use anydose")
-
-    def _denoise(
-        self,
-        volume: Volume,
-        anatomy: Volume | None,
-        strength: float,
-        in_place: bool,
-        *,
-        uncertainty: bool,
-    ) -> list[Volume]:
-        volume.require_pet()
-        guide = None
-        if anatomy is not None and self.uses_anatomy:
-            guide = self._tensor(_on_grid_of(volume, anatomy), volume.affine)
-        step = self.step(strength)
-        results = [volume.derived(volume.data if in_place else _room_for(volume), step)]
-        if uncertainty:
-            results.append(results[0].derived(_room_for(volume), STANDARD_DEVIATION))
-        for index in range(volume.frame_count):
-            frame = volume.frame(index)
-            # Full float32: TensorFloat would make a GPU's answer differ from a CPU's.
-            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                inputs = self._tensor(frame, volume.affine)
-                output = self.inferer(inputs, self.network, anatomy=guide, uncertainty=uncertainty)
-                output = _blend(inputs, output, strength).cpu().numpy()[0]
-            del inputs
-            unknown = ~np.isfinite(frame)
-            kept = frame.T[unknown.T]
-            for result, channel in zip(results, output, strict=False):
-                result.frame(index)[...] = from_canonical(channel, volume.affine)
-                result.frame(index).T[unknown.T] = kept
-        return results
-
-    def _tensor(self, image: np.ndarray, affine: np.ndarray) -> Tensor:
-        canonical = np.array(to_canonical(image, affine), np.float32, order="C")
-        return torch.from_numpy(canonical).nan_to_num_(0, 0, 0).to(self.device)[None, None]
-
-
-def _room_for(volume: Volume) -> np.ndarray:
-    return np.empty(volume.data.shape, np.float32, order="F")
-
-
-def _blend(inputs: Tensor, output: Tensor, strength: float) -> Tensor:
-    if strength == 1:
-        return output
-    noise_kept = (1 - strength) * (inputs - output[:, :1])
-    return torch.cat([output[:, :1] + noise_kept, output[:, 1:].hypot(noise_kept)], dim=1)
-
-
-def _on_grid_of(volume: Volume, anatomy: Volume) -> np.ndarray:
-    source = finite_or_zero(anatomy.frame(0)).astype(np.float32)
-    grid = (volume.data.shape[:3], volume.affine)
-    image = resample_from_to(nib.Nifti1Image(source, anatomy.affine), grid, order=1, cval=np.nan)
-    resampled = np.asarray(image.dataobj)
-    if np.isnan(resampled).all():
-        raise InputError("the anatomical image does not overlap the scan: register it first")
-    return np.nan_to_num(resampled, nan=float(source.min()))
+    def run(self, scans: Iterable[Denoising]) -> None:
+        state, self._frames.scans = self.evaluator.state, scans
+        state.epoch_length = None  # the engine would expect as many frames as it had last time
+        try:
+            self.evaluator.run()
+        except RuntimeError as error:  # MONAI wraps a transform's errors in its own
+            ours = (cause for cause in causes(error) if isinstance(cause, InputError | OSError))
+            raise next(ours, error) from None
+        finally:
+            state.batch, state.output, self._frames.scans = None, None, ()
+        self._frames.require_saved()

@@ -1,7 +1,6 @@
-"""MONAI inferers that take one whole volume, [1, 1, x, y, z], in any unit.
+"""MONAI inferers that take one whole frame, [1, 1, x, y, z].
 
-Each returns the denoised volume as channel 0. Asked for `uncertainty`, a network that has a second
-channel returns it too: the standard deviation, in the same unit.
+Each returns the denoised frame as channel 0. A second channel is the error's standard deviation.
 """
 
 from collections.abc import Callable
@@ -11,8 +10,9 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
-from lowpet.inference.regions import body_box, is_air, tiles
-from lowpet_data.boxes import Box
+from lowpet.inference.regions import tiled
+from lowpet.networks.base import PlainNetwork, VolumeNetwork
+from lowpet.steps.body import air_deviation, is_air
 
 
 class FilterInferer(Inferer):
@@ -26,43 +26,29 @@ class FilterInferer(Inferer):
 
 
 class VolumeInferer(Inferer):
-    """Runs a `VolumeNetwork` on the box around the body; the air outside is returned as it came.
+    """Runs a network on a frame that is divided by its tissue level.
 
-    A box of more than `tile_voxels` is computed in overlapping tiles, but for those of air alone.
-    `keep_total` spreads any change in the total activity over the box, in proportion to its values.
+    A frame of more than `tile_voxels` is computed in tiles that overlap by all that the network
+    sees, and tiles of air are returned as they came. A `VolumeNetwork` says how far it sees. Any
+    other is taken to see `reach` voxels, and to need sides that divide by `multiple`.
     """
 
-    def __init__(self, tile_voxels: int = 10_000_000, keep_total: bool = True) -> None:
-        self.tile_voxels = tile_voxels
-        self.keep_total = keep_total
+    def __init__(self, tile_voxels: int = 10_000_000, multiple: int = 16, reach: int = 32) -> None:
+        self.tile_voxels, self.multiple, self.reach = tile_voxels, multiple, reach
+
+    def adapted(self, network: torch.nn.Module) -> VolumeNetwork:
+        if isinstance(network, VolumeNetwork):
+            return network
+        return PlainNetwork(network, self.multiple, self.reach)
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        channels = 2 if kwargs.get("uncertainty") else 1
-        output = inputs.new_empty((1, channels, *inputs.shape[2:]))
-        output[:, :1], output[:, 1:] = inputs, 0
-        if not inputs.max() > inputs.min().clamp_min(0):  # empty or constant: no noise
-            return output
-        box = body_box(inputs[0, 0].cpu().numpy())
-        body, restored = _part(inputs, box), _part(output, box)
-        scale = network.scale(body).clamp_min(1e-30)
-        for tile in tiles(body.shape[2:], network.multiple, network.reach, self.tile_voxels):
-            if is_air(_part(body, tile.written)[0, 0].cpu().numpy(), float(scale)):
-                continue
-            piece = network.restore(_part(body, tile.read) / scale)
-            _part(restored, tile.written).copy_(_part(piece[:, :channels], tile.kept) * scale)
-            del piece
-        if self.keep_total:
-            image, magnitude = restored[:, :1], restored[:, :1].abs()
-            lost = _total(body) - _total(image)
-            image.add_(magnitude, alpha=float(lost / magnitude.sum().clamp_min(1e-30)))
-        return output
+        network, frame = self.adapted(network), inputs.as_subclass(Tensor)
 
+        def restore(tile: Tensor) -> Tensor:
+            if tile.shape != frame.shape and is_air(tile):
+                return torch.cat([tile, air_deviation(tile)], 1)
+            return network.restore(tile)
 
-def _part(images: Tensor, box: Box) -> Tensor:
-    x, y, z = box
-    return images[..., x, y, z]
-
-
-def _total(image: Tensor) -> Tensor:
-    # Rows first: torch would copy the whole image to add it up in float64.
-    return image.sum(dim=-1).sum(dtype=torch.float64)
+        # Full float32: TensorFloat would make a GPU's answer differ from a CPU's.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return tiled(restore, [frame], network.multiple, network.reach, self.tile_voxels)

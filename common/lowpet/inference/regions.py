@@ -1,55 +1,42 @@
 """Which part of a volume to compute, and in which pieces."""
 
-import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from lowpet_data.body import tissue_level
-from lowpet_data.boxes import Box, bounding_box
-
-_BODY_SHARE_OF_TISSUE_LEVEL = 0.05
-_BLOCK = 4
+from lowpet.steps import body
+from lowpet_data.boxes import Box
 
 
 def body_box(image: np.ndarray, margin: int = 2) -> Box:
-    """The box that holds the body: outside it no 4 x 4 x 4 block averages 5% of the tissue level.
-
-    It is measured from the non-zero voxels, so a margin of zeros moves it and changes nothing else.
-    """
-    filled = bounding_box(image != 0)
-    inner = image[filled]
-    blocks = _blocks(inner)
-    body = np.abs(blocks) >= _BODY_SHARE_OF_TISSUE_LEVEL * tissue_level(blocks)
-    return tuple(
-        slice(
-            outer.start + max(part.start * _BLOCK - margin, 0),
-            outer.start + min(part.stop * _BLOCK + margin, side),
-        )
-        for outer, part, side in zip(filled, bounding_box(body), inner.shape, strict=True)
-    )
+    """`lowpet.steps.body.body_box` of an array."""
+    box = body.body_box(torch.from_numpy(np.array(image, np.float32))[None, None], margin)
+    return tuple(map(slice, box[::2], box[1::2]))
 
 
-def is_air(image: np.ndarray, level: float) -> bool:
-    """Whether a part of a scan holds none of a body whose tissue level is `level`."""
-    return bool(np.abs(_blocks(image)).max() < _BODY_SHARE_OF_TISSUE_LEVEL * level)
-
-
-def _blocks(image: np.ndarray) -> np.ndarray:
-    return functools.reduce(_block_means, range(3), image)
-
-
-def _block_means(image: np.ndarray, axis: int) -> np.ndarray:
-    planes = np.moveaxis(image, axis, 0)
-    sums = planes[::_BLOCK].copy(order="K")
-    for offset in range(1, _BLOCK):
-        part = planes[offset::_BLOCK]
-        sums[: len(part)] += part
-    counts = np.minimum(len(planes) - np.arange(0, len(planes), _BLOCK), _BLOCK)
-    return np.moveaxis(sums / counts[:, None, None].astype(sums.dtype), 0, axis)
+def tiled(
+    function: Callable[..., Tensor],
+    images: Sequence[Tensor],
+    multiple: Sequence[int],
+    reach: Sequence[int],
+    max_voxels: int,
+) -> Tensor:
+    """`function` of [1, channels, x, y, z] `images`, a tile at a time. It keeps two channels."""
+    shape = images[0].shape[2:]
+    if math.prod(shape) <= max_voxels:
+        return function(*images)[:, :2]
+    result, channels = images[0].new_empty((1, 2, *shape)), 2
+    for tile in tiles(shape, multiple, reach, max_voxels):
+        x, y, z = tile.read
+        piece = function(*(image[..., x, y, z] for image in images))
+        channels = min(channels, piece.shape[1])
+        result[:, :channels, *tile.written] = piece[:, :channels, *tile.kept]
+    return result[:, :channels]
 
 
 class Tile(NamedTuple):

@@ -5,6 +5,7 @@ from lowpet.networks.base import VolumeNetwork
 from lowpet.networks.critic import Critic
 from lowpet.networks.mprnet import MPRNet
 from lowpet.networks.orsnet import ORSNet
+from lowpet.networks.prior_unet import PriorUNet
 from lowpet.networks.unet import UNet
 
-__all__ = ["AnyDoseNet", "Critic", "MPRNet", "ORSNet", "UNet", "VolumeNetwork"]
+__all__ = ["AnyDoseNet", "Critic", "MPRNet", "ORSNet", "PriorUNet", "UNet", "VolumeNetwork"]

@@ -9,22 +9,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lowpet.networks.base import VolumeNetwork
-from lowpet.networks.refit import REFIT_REACH, refit_hot_spots
 from lowpet.networks.smoothing import local_mean, smoothed
 
 # The rim of the receptive field moves a trained network's result by under 1e-3 of the tissue level,
 # and costs tiles much work. `benchmarks/seams.py` measures it.
-_SHARE_OF_FIELD_IN_USE = 0.7
+_SHARE_OF_FIELD_IN_USE = 0.75
+_INPUTS = 5
 
 
 class AnyDoseNet(VolumeNetwork):
     """A small 3D U-Net that sees the image only relative to its local level and local roughness.
 
     With m the smoothed image and r the local mean of |x - m|, its inputs are (x - m) / r, the
-    relative roughness and the level. It returns x + a (x - m') + b r, where m' is a lighter
-    smoothing and a and b are predicted for each voxel: b = 0 and a = 0, where training starts,
-    leaves the image alone. A second channel is the error's standard deviation, a multiple of r.
-    Outside training, `refit_hot_spots` then gives faint lesions back their height.
+    relative roughness, the level, the contrast at a lesion's scale over r, and where x is zero.
+    It returns x + a (x - m') + b r, where m' is a lighter smoothing and a and b are predicted for
+    each voxel: b = 0 and a = 0, where training starts, leaves the image alone. A second channel is
+    the error's standard deviation, a multiple of r.
 
     All convolutions run at half resolution or below, which is what makes it fast. `widths` are the
     channels at 1/2, 1/4, ... resolution, and `blocks` the residual blocks there, down and up.
@@ -35,10 +35,11 @@ class AnyDoseNet(VolumeNetwork):
     ) -> None:
         coarsest = 2 ** len(widths)
         convolutions = sum(4 * count * 2**level for level, count in enumerate(blocks, 1))
-        field = 9 + REFIT_REACH + convolutions - 2 * blocks[-1] * coarsest + coarsest
+        field = 9 + convolutions - 2 * blocks[-1] * coarsest + coarsest
         reach = math.ceil(_SHARE_OF_FIELD_IN_USE * field)
         super().__init__(multiple=(coarsest,) * 3, reach=(reach,) * 3)
-        self.stem = _Convolution(3, widths[0], 4, stride=2, padding=1)
+        self.stem = _Convolution(_INPUTS, widths[0], 4, stride=2, padding=1)
+        self.stem.register_load_state_dict_pre_hook(_widen_stem)
         steps = list(zip(pairwise(widths), blocks, strict=False))
         self.encoder = nn.ModuleList(_Down(fine, coarse, n) for (fine, coarse), n in steps)
         self.middle = _blocks(widths[-1], blocks[-1])
@@ -51,6 +52,7 @@ class AnyDoseNet(VolumeNetwork):
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last_3d)
 
     def restore_padded(self, scaled: Tensor) -> Tensor:
+        scaled = _compressed(scaled)
         light = smoothed(scaled, 1)
         features, roughness = _relative_inputs(scaled, smoothed(light, 2))
         features = self.stem(features)
@@ -63,17 +65,37 @@ class AnyDoseNet(VolumeNetwork):
             features = up(features, skips.pop())
         maps = _to_full_resolution(self.head(features)).float()
         image = scaled + maps[:, :1] * (scaled - light) + maps[:, 1:2] * roughness
-        if not self.training:
-            image = refit_hot_spots(image, scaled)
-        return torch.cat([image, (maps[:, 2:] - 1).clamp(-8.0, 4.0).exp() * roughness], dim=1)
+        return _expanded(image, (maps[:, 2:] - 1).clamp(-8.0, 4.0).exp() * roughness)
+
+
+def _compressed(scaled: Tensor, knee: float = 16.0) -> Tensor:
+    """By the root, above the `knee`: a bladder's edge would pass for noise beside it."""
+    return scaled.clamp_max(knee) + 2 * ((knee * scaled.clamp_min(knee)).sqrt() - knee)
+
+
+def _expanded(image: Tensor, deviation: Tensor, knee: float = 16.0) -> Tensor:
+    over = (image - knee).clamp_min(0) / (2 * knee)
+    return torch.cat([image + knee * over.square(), deviation * (1 + over.detach())], dim=1)
 
 
 def _relative_inputs(scaled: Tensor, smooth: Tensor) -> tuple[Tensor, Tensor]:
     """The network's three input channels, and the roughness."""
     detail, level = scaled - smooth, smooth.abs() + 0.02
     roughness = local_mean(detail.abs()) + 0.005 * level
-    inputs = [detail / roughness, 0.5 * (roughness / level).log() + 1, 0.5 * level.log()]
+    inputs = [
+        detail / roughness,
+        0.5 * (roughness / level).log() + 1,
+        0.5 * level.log(),
+        torch.tanh((smooth - smoothed(smooth, 4)) / (1.5 * roughness)) * 6,
+        (scaled == 0).to(scaled.dtype) * 2,
+    ]
     return torch.stack([each[:, 0] for each in inputs], 4).permute(0, 4, 1, 2, 3), roughness
+
+
+def _widen_stem(_: nn.Module, weights: dict[str, Tensor], prefix: str, *__: object) -> None:
+    """Weights of bundle format 1 take the first three inputs alone."""
+    if (kernel := weights.get(f"{prefix}weight")) is not None:
+        weights[f"{prefix}weight"] = functional.pad(kernel, [0] * 7 + [_INPUTS - kernel.shape[1]])
 
 
 def _to_full_resolution(features: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ from torch.nn import functional
 class VolumeNetwork(nn.Module):
     """Maps [batch, 1, x, y, z] to the same shape, with f(a x) = a f(x) for any a > 0.
 
-    `forward` is the whole method and is what gets exported. Training and tiled inference call
-    `restore` on pieces of a volume that they have divided by the whole volume's `scale`.
+    `forward` takes any unit. Training and tiled inference call `restore` on pieces of a volume
+    that they have divided by the whole volume's tissue level.
     A subclass implements `restore_padded` and states two sizes, in voxels along x, y and z:
     `multiple`, which its input's sides must divide by, and `reach`, how far a voxel's effect shows.
     """
@@ -20,14 +20,11 @@ class VolumeNetwork(nn.Module):
         self.reach = reach
 
     def forward(self, image: Tensor) -> Tensor:
-        scale = self.scale(image)
+        positive = image.clamp_min(0)
+        scale = (_mean(positive) / _mean(positive.sqrt()).clamp_min(1e-30)).square()
         return self.restore(image / scale.clamp_min(1e-30))[:, :1] * scale
 
-    def scale(self, image: Tensor) -> Tensor:
-        """`lowpet_data.body.tissue_level` of each volume, as [batch, 1, 1, 1, 1]."""
-        positive = image.clamp_min(0)
-        return (_mean(positive) / _mean(positive.sqrt()).clamp_min(1e-30)).square()
-
+    @torch.jit.export
     def restore(self, scaled: Tensor) -> Tensor:
         """Denoise a scaled volume of any size. Channel 0 of the result is the image."""
         x, y, z = scaled.shape[2], scaled.shape[3], scaled.shape[4]
@@ -38,6 +35,17 @@ class VolumeNetwork(nn.Module):
 
     def restore_padded(self, scaled: Tensor) -> Tensor:
         raise NotImplementedError
+
+
+class PlainNetwork(VolumeNetwork):
+    """Any module that maps [batch, 1, x, y, z] to the same shape."""
+
+    def __init__(self, network: nn.Module, multiple: int, reach: int) -> None:
+        super().__init__((multiple, multiple, multiple), (reach, reach, reach))
+        self.network = network
+
+    def restore_padded(self, scaled: Tensor) -> Tensor:
+        return self.network(scaled)
 
 
 def _mean(image: Tensor) -> Tensor:

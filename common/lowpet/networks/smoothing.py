@@ -4,13 +4,14 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def smoothed(image: Tensor, step: int) -> Tensor:
+def smoothed(image: Tensor, step: int, edge: str = "replicate") -> Tensor:
     """The (1, 2, 1) / 4 filter along each axis, between voxels `step` apart."""
-    padded, far = functional.pad(image, [step] * 6, mode="replicate"), 2 * step
-    padded = padded[:, :, :-far] + padded[:, :, far:] + 2 * padded[:, :, step:-step]
-    padded = padded[:, :, :, :-far] + padded[:, :, :, far:] + 2 * padded[:, :, :, step:-step]
-    padded = padded[..., :-far] + padded[..., far:] + 2 * padded[..., step:-step]
-    return padded / 64
+    padded, far = functional.pad(image, [step] * 6, mode=edge), 2 * step
+    padded = (padded[:, :, :-far] + padded[:, :, far:]).add_(padded[:, :, step:-step], alpha=2)
+    padded = (padded[..., :-far, :] + padded[..., far:, :]).add_(
+        padded[..., step:-step, :], alpha=2
+    )
+    return (padded[..., :-far] + padded[..., far:]).add_(padded[..., step:-step], alpha=2).div_(64)
 
 
 def local_mean(image: Tensor) -> Tensor:

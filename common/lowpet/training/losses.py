@@ -40,7 +40,8 @@ class PatchLoss:
             )
         if not isinstance(self.loss, BatchLoss):
             return self.loss(prediction[:, :1], middle(label, prediction))
-        extras = {name: middle(self._batch[name], prediction) for name in self.loss.needs}
+        needed = self._batch.keys() & self.loss.needs
+        extras = {name: middle(self._batch[name], prediction) for name in needed}
         return self.loss(prediction, middle(label, prediction), **extras)
 
 

@@ -67,7 +67,7 @@ class TrainingRecipe:
         inference = source.config("inference")
         items = {k: self._resolved(k) for k in ("network_def", "filter") if k in config}
         # An image's history must not pass these weights off as the shipped ones.
-        items["denoiser#name"] = f"{source.method} (retrained)"
+        items["method#name"] = f"{source.method} (retrained)"
         items |= config.get("inference", {})
         self.inference = overridden(inference, items, source.config_file("inference")).get()
 

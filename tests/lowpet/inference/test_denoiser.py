@@ -3,12 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import lowpet
-from lowpet.inference.denoiser import Denoiser
-from lowpet.inference.inferers import VolumeInferer
-from lowpet.networks.anydose import AnyDoseNet
+from lowpet.bundles import open_bundle
+from lowpet.inference.scan_frames import Denoising
 from lowpet_data.formats import write_volume
 from lowpet_data.volume import Volume
 from support.cohorts import AFFINE, noisy_blobs
@@ -21,16 +19,15 @@ def series(frames, shape):
 
 @pytest.mark.parametrize("strength", [1, 0.5])
 def test_in_place_gives_the_same_images_and_otherwise_the_scan_is_untouched(strength):
-    torch.manual_seed(0)
-    network = AnyDoseNet((8,), (1,))
-    torch.nn.init.normal_(network.head.weight, std=0.05)
-    denoiser = Denoiser("small", network, VolumeInferer(), gives_uncertainty=True)
+    denoiser = open_bundle("anydose").denoiser()
     scan = replace(series(2, (20, 18, 16)), affine=AFFINE[:, [2, 0, 1, 3]] * [1, -1, 1, 1])
     scan.data[3, 4, 5, 1], scan.data[5, 4, 3, 1] = np.nan, np.inf
     noisy = scan.data.copy()
     expected = denoiser.with_uncertainty(scan, strength=strength)
     np.testing.assert_array_equal(scan.data, noisy)
-    results = denoiser.with_uncertainty(scan, strength=strength, in_place=True)
+    denoising = Denoising(denoiser.method, scan, strength=strength, uncertainty=True, in_place=True)
+    denoiser.run([denoising])
+    results = denoising.results
     assert results[0].data is scan.data
     assert not np.allclose(scan.data[..., 0], noisy[..., 0])
     for result, other in zip(results, expected, strict=True):

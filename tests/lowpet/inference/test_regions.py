@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from lowpet.inference.inferers import VolumeInferer
 from lowpet.inference.regions import body_box, tiles
 from lowpet.networks.anydose import AnyDoseNet
-from lowpet_data.body import tissue_level
 from support.cohorts import noisy_blobs
 
 
@@ -53,7 +52,7 @@ def test_tiling_leaves_no_seam():
     image = torch.from_numpy(noisy_blobs(shape=(20, 18, 230))[0].data)[None, None]
     with torch.no_grad():
         whole, tiled = (VolumeInferer(voxels)(image, network) for voxels in (10**7, 40_000))
-    assert not torch.allclose(whole, image, atol=0.01)
+    assert not torch.allclose(whole[:, :1], image, atol=0.01)
     torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=0)
 
 
@@ -64,12 +63,7 @@ def test_tiles_of_air_are_returned_as_they_came():
     image[..., :40] += 1
     image[..., -4:] += 1  # as the noise in a scanner's end planes
     with torch.no_grad():
-        result = VolumeInferer(15_000, keep_total=False)(image, network)
-    assert torch.equal(result[..., 120:280], image[..., 120:280])
-    assert not torch.equal(result[..., :40], image[..., :40])
-
-
-def test_the_networks_scale_is_the_tissue_level():
-    image = noisy_blobs()[0].data - 0.05
-    scale = AnyDoseNet((8,), (1,)).scale(torch.from_numpy(image)[None, None])
-    np.testing.assert_allclose(scale.item(), tissue_level(image), rtol=1e-5)
+        result = VolumeInferer(15_000)(image, network)
+    assert torch.equal(result[:, :1, ..., 120:280], image[..., 120:280])
+    assert not torch.equal(result[:, :1, ..., :40], image[..., :40])
+    assert result[:, 1].min() > 0

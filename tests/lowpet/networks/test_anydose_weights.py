@@ -12,7 +12,6 @@ from scipy import ndimage
 import lowpet
 from lowpet.bundles import open_bundle
 from lowpet.metrics import nrmse
-from lowpet.networks.refit import refit_hot_spots
 from lowpet.training.muon import Muon
 from lowpet_data.formats import read_volume
 from lowpet_data.volume import Volume
@@ -84,18 +83,6 @@ def test_it_fine_tunes_without_noise_free_images(tmp_path):
     noisy, truth = noisy_blobs(seed=9)
     denoised = open_bundle(tmp_path / "own").denoiser()(noisy).data
     assert nrmse(denoised, truth) < 0.4 * nrmse(noisy.data, truth)
-
-
-def test_refitting_restores_a_shrunken_spot_and_adds_none():
-    torch.manual_seed(0)
-    spot = torch.zeros(1, 1, 41, 41, 41)
-    spot[..., 20, 20, 20] = 1
-    spot = torch.from_numpy(ndimage.gaussian_filter(spot, (0, 0, 1.3, 1.3, 1.3)))
-    spot /= spot.max()
-    noisy = 1 + spot + 0.3 * torch.randn(12, 1, 41, 41, 41)
-    refitted = refit_hot_spots((1 + 0.4 * spot).expand_as(noisy), noisy)
-    assert refitted[..., 20, 20, 20].mean() == pytest.approx(2, abs=0.15)
-    torch.testing.assert_close(refitted[..., :10], torch.ones(12, 1, 41, 41, 10))
 
 
 def test_muon_steps_as_torchs_does_for_a_matrix():

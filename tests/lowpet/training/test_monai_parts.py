@@ -3,6 +3,8 @@
 import json
 
 import monai.bundle
+import numpy as np
+import onnxruntime
 import pytest
 import torch
 from ignite.engine import Events
@@ -14,7 +16,6 @@ from lowpet.bundles import open_bundle
 from lowpet.bundles.weights import load_weights
 from lowpet.losses import BatchLoss, PatchLoss
 from lowpet.metrics import nrmse
-from lowpet_data.body import tissue_level
 from lowpet_data.errors import InputError
 from support.cohorts import noisy_blobs
 
@@ -48,17 +49,22 @@ def built(cohort, out, overrides):
     return open_bundle("runet_25d").build("train", "train#trainer", overrides | places)
 
 
-def test_monais_unet_learns_through_an_overlay(tiny_cohort, tmp_path):
+def test_monais_unet_learns_denoises_in_windows_and_exports_through_an_overlay(
+    tiny_cohort, tmp_path
+):
     lowpet.train("runet_25d", tiny_cohort, tmp_path / "unet", overlay=UNET, tracking=False)
     bundle = open_bundle(tmp_path / "unet")
-    network = load_weights(bundle.build("inference", "network_def"), bundle.folder).eval()
-    inferer = bundle.build("inference", "inferer")
-    assert isinstance(inferer, SlidingWindowInferer)
-    scan, truth = noisy_blobs(seed=99)
-    level = tissue_level(scan.data)
-    with torch.no_grad():
-        denoised = level * inferer(torch.from_numpy(scan.data / level)[None, None], network)
-    assert nrmse(denoised[0, 0].numpy(), truth) < 0.8 * nrmse(scan.data, truth)
+    denoiser = bundle.denoiser()
+    assert isinstance(denoiser.evaluator.inferer, SlidingWindowInferer)
+    scan, truth = noisy_blobs(seed=99, shape=(37, 24, 13))
+    denoised = denoiser(scan).data
+    assert nrmse(denoised, truth) < 0.8 * nrmse(scan.data, truth)
+    lowpet.export(bundle.folder, tmp_path / "exported")
+    session = onnxruntime.InferenceSession(tmp_path / "exported" / "model.onnx")
+    (exported,) = session.run(None, {"image": scan.data[None, None]})
+    np.testing.assert_allclose(exported[0, 0], denoised, atol=1e-3 * denoised.max())
+    whole = bundle.denoiser({"inferer": {"_target_": "lowpet.inferers.VolumeInferer"}})
+    assert nrmse(whole(scan).data, truth) < 0.8 * nrmse(scan.data, truth)
 
 
 @pytest.mark.filterwarnings("ignore:parsing config_file")

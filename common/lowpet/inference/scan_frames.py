@@ -1,0 +1,152 @@
+"""Scans as MONAI's evaluator sees them: frames go out one at a time, and results come back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import torch
+from nibabel.processing import resample_from_to
+
+from lowpet.steps.body import air_deviation
+from lowpet_data.boxes import box_affine
+from lowpet_data.errors import InputError
+from lowpet_data.formats.screening import DENOISED
+from lowpet_data.volume import STANDARD_DEVIATION, Volume, finite_or_zero
+
+
+@dataclass(frozen=True)
+class Method:
+    """What a bundle's method is called, and what it takes and gives besides the scan."""
+
+    name: str
+    origin: str = ""
+    uses_anatomy: bool = False
+    gives_uncertainty: bool = False
+
+    def step(self, strength: float) -> str:
+        """The line that a result gets in its history."""
+        origin = ", ".join(filter(None, [f"lowpet {metadata.version('lowpet')}", self.origin]))
+        blend = f" at strength {strength:g}" * (strength != 1)
+        return f"{DENOISED} {self.name}{blend} [{origin}]"
+
+    def require_uncertainty(self) -> None:
+        if not self.gives_uncertainty:
+            raise InputError(f"{self.name} does not estimate its uncertainty: use anydose")
+
+
+class Denoising:
+    """One scan on its way: `results` are its image and, with `uncertainty`, its error's SD.
+
+    `strength` blends the scan (0) with the method's image (1). `in_place` writes the image over the
+    scan's float32 voxels, so a long series is held once. Voxels that are not finite come back
+    unchanged. `when_done` is called with the results once every frame is in.
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        scan: Volume,
+        anatomy: Volume | None = None,
+        *,
+        strength: float = 1.0,
+        uncertainty: bool = False,
+        in_place: bool = False,
+        when_done: Callable[[list[Volume]], None] | None = None,
+    ) -> None:
+        scan.require_pet()
+        if not 0 <= strength <= 1:
+            raise InputError(f"strength must be from 0 to 1, not {strength:g}")
+        self.scan, self.strength, self.when_done = scan, strength, when_done
+        # A single slice can come with no thickness, and so with no third direction.
+        self._affine = scan.affine if np.linalg.matrix_rank(scan.affine[:3, :3]) == 3 else np.eye(4)
+        self._extras = {}
+        if anatomy is not None and method.uses_anatomy:
+            self._extras["anatomy"] = Volume(_on_grid_of(scan, anatomy), self._affine)
+        self.results = [scan.derived(scan.data if in_place else _room(scan), method.step(strength))]
+        if uncertainty:
+            method.require_uncertainty()
+            self.results.append(self.results[0].derived(_room(scan), STANDARD_DEVIATION))
+        self.frames_left = scan.frame_count
+
+    def items(self) -> Iterator[dict[str, Any]]:
+        for index in range(self.scan.frame_count):
+            image = Volume(self.scan.frame(index), self._affine)
+            yield {"image": image, "frame": index, "channels": len(self.results), **self._extras}
+
+    def put(self, index: int, channels: np.ndarray, affine: np.ndarray) -> None:
+        """Take the method's answer for a box of one frame. The rest of it stays as it came."""
+        if len(channels) < len(self.results):
+            raise InputError("this network and inferer give no uncertainty: use VolumeInferer")
+        frame = self.scan.frame(index)
+        corners = np.linalg.solve(self._affine, affine @ _corners(channels.shape[1:]))[:3].round()
+        box = tuple(slice(max(int(min(ends)), 0), int(max(ends)) + 1) for ends in corners)
+        noisy = Volume(frame[box], box_affine(self._affine, box))
+        answer = Volume(np.moveaxis(channels, 0, 3), affine).on_grid_of(noisy).data
+        known, image = np.isfinite(noisy.data), answer[..., 0]
+        noise_kept = 0.0
+        if self.strength != 1:
+            noise_kept = (1 - self.strength) * (finite_or_zero(noisy.data) - image)
+        if len(self.results) > 1:
+            air = np.array(finite_or_zero(frame), np.float32, order="C")
+            air[box] = 0
+            deviation = air_deviation(torch.from_numpy(air)[None, None])[0, 0].numpy()
+            deviation[box] = np.hypot(answer[..., 1], noise_kept)
+            deviation = np.maximum(deviation, answer[..., 1].min())
+            self.results[1].frame(index)[...] = np.where(np.isfinite(frame), deviation, frame)
+        result = self.results[0].frame(index)
+        result[...] = frame
+        if np.ptp(finite_or_zero(frame)):  # an empty or constant frame has no noise
+            np.copyto(result[box], image + noise_kept, where=known)
+        self.frames_left -= 1
+        if not self.frames_left and self.when_done:
+            self.when_done(self.results)
+
+
+class ScanFrames:
+    """The items of a MONAI `IterableDataset`: each frame of each of `scans`, read when it is due.
+
+    An item has the frame as `image`, and the numbers of its `scan` and its `frame`.
+    """
+
+    def __init__(self, scans: Iterable[Denoising] = ()) -> None:
+        self.scans = scans
+        self._open: dict[int, Denoising] = {}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        self._open.clear()
+        for number, denoising in enumerate(self.scans):
+            self._open[number] = denoising
+            yield from (item | {"scan": number} for item in denoising.items())
+            del denoising  # before the next scan is read
+
+    def put(self, scan: int, frame: int, channels: np.ndarray, affine: np.ndarray) -> None:
+        if scan not in self._open:
+            raise InputError("scans must be read where they are saved: set num_workers to 0")
+        self._open[scan].put(frame, channels, affine)
+        if not self._open[scan].frames_left:
+            del self._open[scan]
+
+    def require_saved(self) -> None:
+        if self._open:
+            raise InputError("no result was saved: the postprocessing must end with SavePETd")
+
+
+def _room(volume: Volume) -> np.ndarray:
+    return np.empty(volume.data.shape, np.float32, order="F")
+
+
+def _corners(shape: tuple[int, ...]) -> np.ndarray:
+    return np.array([[0, 0, 0, 1], [*(side - 1 for side in shape), 1]]).T
+
+
+def _on_grid_of(volume: Volume, anatomy: Volume) -> np.ndarray:
+    source = finite_or_zero(anatomy.frame(0)).astype(np.float32)
+    grid = (volume.data.shape[:3], volume.affine)
+    image = resample_from_to(nib.Nifti1Image(source, anatomy.affine), grid, order=1, cval=np.nan)
+    resampled = np.asarray(image.dataobj)
+    if np.isnan(resampled).all():
+        raise InputError("the anatomical image does not overlap the scan: register it first")
+    return np.nan_to_num(resampled, nan=float(source.min()))

@@ -1,0 +1,106 @@
+"""Where the body is in a frame, and how bright."""
+
+import torch
+from torch import Tensor
+
+from lowpet.steps.resampling import wide_mean
+
+
+def tissue_level(image: Tensor) -> Tensor:
+    """`lowpet_data.body.tissue_level`, which explains it, for runtimes that have no NumPy."""
+    image = part(image, _box(image != 0))
+    side = max(2, int((torch.tensor(image.numel()).float() ** (1 / 3) / 40 + 0.5).long()))
+    falling = _block_means(image, side).flatten().sort(descending=True)[0]
+    tissue = falling.clamp_min(0) * (falling <= _hottest_tissue(falling))
+    return (tissue.sum() / tissue.sqrt().sum().clamp_min(1e-30)).square()
+
+
+def scale(image: Tensor) -> Tensor:
+    """What a network's input is divided by: the tissue level or, with none, the largest size."""
+    level = tissue_level(image)
+    return torch.where(level > 0, level, image.abs().max().clamp_min(1e-30))
+
+
+def unscaled(result: Tensor, scale: Tensor) -> Tensor:
+    """In the scan's unit. No voxel is known to better than 0.1% of the tissue level."""
+    return torch.cat([result[:, :1], result[:, 1:].clamp_min(1e-3)], 1) * scale
+
+
+def _hottest_tissue(falling: Tensor) -> Tensor:
+    size = falling.shape[0]
+    ends = torch.arange(max(7 * size // 10, 1), device=falling.device)
+    falling = falling.double()
+    last, median = falling[ends], falling[ends // 2]
+    beyond = falling[(ends * 3 // 2).clamp_max(6 * size // 10)]
+    plateau = (median < 3.5 * last) & (falling[ends // 8] < 20 * median)
+    plateau = plateau & (last > -2 * falling[size - 1 - ends])
+    plateau = plateau & (last * ends > 0.002 * falling.abs().sum())
+    cliff = (2 * beyond < last) & (beyond * median < last * last)
+    bodies = plateau & (cliff | (falling[72 * size // 100] == 0) & (2 * ends > size))
+    spot = size // 80
+    cut_out = (10 * (falling == 0).sum() < size) & (falling[:spot].sum() > 0.7 * falling.sum())
+    bodies = bodies | plateau & cut_out & ~(bodies & (ends > spot)).any()
+    first_large = torch.where(bodies & (ends > 2 * spot), ends, size).min()
+    end = torch.minimum(first_large, (bodies * ends).max())
+    return (20 * falling[torch.where(bodies.any(), end // 2, 0)]).float()
+
+
+def body_box(image: Tensor, margin: int = 2) -> list[int]:
+    """The start and stop along each axis of the box that holds the body.
+
+    Outside it, no 4 x 4 x 4 block averages 5% of the tissue level. It is measured from the non-zero
+    voxels, so a margin of zeros moves it and changes nothing else.
+    """
+    filled = _box(image != 0)
+    inner = part(image, filled)
+    found = _box(_block_means(inner, 4).abs() >= 0.05 * tissue_level(inner))
+    x0, x1 = _in_voxels(found[0], found[1], filled[0], filled[1], margin)
+    y0, y1 = _in_voxels(found[2], found[3], filled[2], filled[3], margin)
+    z0, z1 = _in_voxels(found[4], found[5], filled[4], filled[5], margin)
+    return [x0, x1, y0, y1, z0, z1]
+
+
+def _in_voxels(first: int, last: int, start: int, stop: int, margin: int) -> tuple[int, int]:
+    """Blocks that are counted from `start`. The last block stands for the voxels left over too."""
+    end = start + 4 * last
+    return max(start + 4 * first - margin, start), stop if end + 4 > stop else min(
+        end + margin, stop
+    )
+
+
+def is_air(scaled: Tensor) -> bool:
+    """Whether a part of a frame, in units of the whole frame's tissue level, holds no body."""
+    return bool(_block_means(scaled, 4).abs().max() < 0.05)
+
+
+def air_deviation(air: Tensor) -> Tensor:
+    """The error of air that was left as it came: it holds next to nothing but noise."""
+    peak = air.abs().max().clamp_min(1e-30)
+    return wide_mean((air / peak).square(), 2).sqrt() * peak
+
+
+def part(image: Tensor, box: list[int]) -> Tensor:
+    return image[:, :, box[0] : box[1], box[2] : box[3], box[4] : box[5]]
+
+
+def _box(mask: Tensor) -> list[int]:
+    """Around what is true in it, or around all of it if nothing is."""
+    across = mask[0, 0].any(2)
+    x0, x1 = _span(across.any(1))
+    y0, y1 = _span(across.any(0))
+    z0, z1 = _span(mask[0, 0].any(0).any(0))
+    return [x0, x1, y0, y1, z0, z1]
+
+
+def _span(profile: Tensor) -> tuple[int, int]:
+    places = (profile | ~profile.any()).nonzero()
+    return int(places.min()), int(places.max()) + 1
+
+
+def _block_means(image: Tensor, side: int) -> Tensor:
+    """Voxels at the far ends that fill no block are left out."""
+    x, y, z = min(side, image.shape[2]), min(side, image.shape[3]), min(side, image.shape[4])
+    nx, ny, nz = image.shape[2] // x, image.shape[3] // y, image.shape[4] // z
+    whole = image[0, 0, : nx * x, : ny * y, : nz * z]
+    sums = whole.reshape(nx, x, ny, y, nz * z).sum(1).sum(2).reshape(nx, ny, nz, z).sum(3)
+    return sums[None, None] / (x * y * z)

@@ -1,0 +1,75 @@
+"""Denoising on the grid of the noise, for images that were resampled to a finer one."""
+
+import torch
+from torch import Tensor
+
+from lowpet.steps.resampling import resampled, wide_mean
+from lowpet.steps.zeros import measured
+
+
+def on_noise_grid(scaled: Tensor) -> Tensor:
+    """The image on the coarsest grid that still holds its detail, which is mostly its own.
+
+    Masked zeros stay zero, and do not darken their neighbours.
+    """
+    image = scaled[0, 0]
+    shape = [_side(image.permute(1, 2, 0)), _side(image.permute(2, 0, 1)), _side(image)]
+    if shape[0] * shape[1] * shape[2] < scaled.numel():
+        share = resampled(measured(scaled).to(scaled.dtype), shape)
+        scaled = resampled(scaled, shape) / share.clamp_min(0.35) * (share > 0.35)
+    return scaled
+
+
+def _side(image: Tensor) -> int:
+    return int((image.shape[2] / _voxels_per_detail(image)).ceil().long())
+
+
+def _voxels_per_detail(image: Tensor) -> Tensor:
+    """Along the last axis: the lag up to which the image is smooth, or how often values repeat.
+
+    Doubling the lag of a second difference quadruples it in a smooth image, and leaves it alone in
+    white noise. Reconstructions on their own grid lie between, at a lag of one voxel.
+    """
+    step = max(1, int((torch.tensor(image.shape[0] * image.shape[1]) / 500).sqrt().long()))
+    lines = image[::step, ::step]
+    lag, voxels = 1, torch.ones_like(lines[:1, 0, 0])[0]
+    growth = _curvature(lines, 2) / _curvature(lines, 1)
+    tissue = lines[..., 1:] > 0.2
+    scattered = 2 * (tissue & (lines[..., :-1] == 0)).sum() > tissue.sum()
+    if bool((growth > 2.9) & ~scattered):
+        while bool(growth > 2.6) and lag < 32 and 8 * lag < lines.shape[2]:
+            lag, before = lag + 1, growth
+            growth = _curvature(lines, 2 * lag) / _curvature(lines, lag)
+            voxels = voxels + ((before - 2.6) / (before - growth).clamp_min(1e-6)).clamp_max(1)
+    changes = (tissue & (lines[..., 1:] != lines[..., :-1])).sum()
+    repeats = tissue.sum() / changes.clamp_min(1)
+    return torch.where((repeats > 1.8) & (repeats < 16), repeats, voxels)
+
+
+def _curvature(lines: Tensor, lag: int) -> Tensor:
+    """The mean relative second difference in tissue. Zeros, as of a mask, are left out."""
+    length = max(lines.shape[2] - 2 * lag, 0)
+    first, middle, last = lines[..., :length], lines[..., lag : lag + length], lines[..., 2 * lag :]
+    weights = (first + 2 * middle + last).clamp(0, 2).square() * (first * middle * last != 0)
+    size = first.abs() + 2 * middle.abs() + last.abs() + 1e-12
+    return (weights * (first - 2 * middle + last).abs() / size).sum() / (weights.sum() + 1) + 1e-9
+
+
+def refined(result: Tensor, coarse: Tensor, image: Tensor) -> Tensor:
+    """Each channel of a coarse `result`, on the grid of the `image` that `coarse` was made from.
+
+    What the coarse grid could not hold is noise too, but where it outweighs the noise that was
+    removed, as at a sharp edge or in a clean image. There it is kept.
+    """
+    shape = [image.shape[2], image.shape[3], image.shape[4]]
+    small = [coarse.shape[2], coarse.shape[3], coarse.shape[4]]
+    share = resampled((coarse != 0).to(image.dtype), shape).clamp_min(0.1)
+    finer = (image - resampled(coarse, shape) / share) * (image != 0)
+    noise = wide_mean((coarse - result[:, :1]).square(), 2)
+    energy = wide_mean(resampled(finer.square(), small, False), 2)
+    kept = resampled((1 - 0.5 * noise / energy.clamp_min(1e-20)).clamp_min(0), shape, False)
+    denoised = (resampled(result[:, :1], shape) / share + kept * finer) * measured(image)
+    if result.shape[1] == 1:
+        return denoised
+    variance = resampled(result[:, 1:].square() + torch.minimum(energy, noise) / 4, shape, False)
+    return torch.cat([denoised, variance.sqrt()], 1)
