@@ -13,7 +13,7 @@ SUMMARIES = {
     "simulate": "simulate list-mode scans with known truth",
     "decimate": "split list mode into low-count realisations",
     "reconstruct": "reconstruct list mode to an image",
-    "prepare": "turn a folder of list-mode scans into a cohort",
+    "prepare": "turn list mode, or images of short frames, into a cohort",
     "train": "train or tune a method on a cohort, into a new bundle",
     "evaluate": "score one image against a reference",
     "compare": "compare methods on a cohort: metrics, a report and MLflow runs",

@@ -29,12 +29,13 @@ def prepare(
     scheduler: str | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Reconstruct every subject in RAW at the full dose and at lower ones, into the cohort OUT.
+    """Make the full dose and lower ones of every subject in RAW, into the cohort OUT.
 
-    A subject is a loose list-mode file, or a folder with one file per bed. An optional subject.json
-    in that folder gives its beds, scanner, mu_map, normalization, calibration, cylinder_bq_ml,
-    weight_kg, mask, lesions, anatomy and noise_free. Run the same command again to resume, or to
-    add new subjects.
+    A subject is a list-mode file, a folder with one such file per bed, or a 4D image of a static
+    scan's short frames, loose or in a folder. An optional subject.json in the folder gives its
+    mask, lesions, anatomy and noise_free; for list mode its beds, scanner, mu_map, normalization,
+    calibration, cylinder_bq_ml and weight_kg; and for frames its image, first_frame and last_frame.
+    Run the same command again to resume, or to add new subjects.
 
     --fractions     the lower doses, such as 0.25,0.125 or 1/4,1/8
     --realizations  how many of each; by default as many as are disjoint, up to five
@@ -43,7 +44,7 @@ def prepare(
     --scheduler     a Dask scheduler's address: its workers take a subject each
     --overwrite     redo every subject
 
-    The other options are those of lowpet reconstruct.
+    The other options are those of lowpet reconstruct. Frames need none of them.
     """
     raw, out = Path(raw), Path(out)
     if not raw.is_dir():

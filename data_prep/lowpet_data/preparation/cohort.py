@@ -107,7 +107,7 @@ def _tasks(raw: Path, out: Path, recipe: Recipe, scanner: str | Path | None) -> 
     for subject in find_subjects(raw):
         folder = out / subject.name
         if subject.name in (TABLE_NAME, *_SUMMARIES) or any(
-            bed.parent == folder for bed in subject.beds
+            path and folder in (path, path.parent) for path in (*subject.beds, subject.image)
         ):
             faults.append(f"{folder} cannot take the images: rename the subject, or change OUT")
         try:

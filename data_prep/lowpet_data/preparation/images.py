@@ -1,4 +1,4 @@
-"""One subject, from list mode to the images of a cohort."""
+"""One subject, from list mode or short frames to the images of a cohort."""
 
 import logging
 import shutil
@@ -13,7 +13,9 @@ from lowpet_data.cohort.scans import SUBJECT_IMAGES
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume, write_volume
 from lowpet_data.listmode import doses_of
+from lowpet_data.listmode.shares import Dose
 from lowpet_data.outputs import require_new_folder, staged
+from lowpet_data.preparation.frames import doses_from_frames
 from lowpet_data.preparation.recipe import Recipe
 from lowpet_data.preparation.reconstructing import open_subject, reconstruct_subject
 from lowpet_data.preparation.record import RECORD_NAME, Record, fingerprint
@@ -41,7 +43,7 @@ class Task:
 
     @classmethod
     def checked(cls, subject: Subject, recipe: Recipe, out: Path) -> Self:
-        beds, _ = open_subject(subject, recipe.settings)
+        beds = [] if subject.image else open_subject(subject, recipe.settings)[0]
         return cls(subject, recipe, out / subject.name, fingerprint(subject, beds))
 
     def require_room(self) -> None:
@@ -59,16 +61,27 @@ class Task:
     def run(self) -> str | None:
         """Return the reason if the subject's data is at fault, so that the others can go on."""
         try:
-            self._write(*self._reconstruct())
+            self._write(*self._make())
         except InputError as error:
             return str(error)
         return None
 
-    def _reconstruct(self) -> tuple[list[Volume], list[int], dict[str, Volume]]:
+    def _make(self) -> tuple[dict[Dose, Volume], dict[Dose, int], dict[str, Volume]]:
+        """The images, the prompts of each if they are known, and the mask and the like."""
         subject, recipe = self.subject, self.recipe
         given = {
             name: _read_static(path) for name in SUBJECT_IMAGES if (path := getattr(subject, name))
         }
+        if subject.image:
+            scan = read_volume(subject.image)
+            extras = _on_grid(given, scan, subject)
+            mask = extras["mask"].data > 0 if "mask" in extras else None
+            first, last = subject.first_frame, subject.last_frame
+            return (
+                doses_from_frames(scan, recipe.shares, first=first, last=last, mask=mask),
+                {},
+                extras,
+            )
         acquisition, volumes = reconstruct_subject(
             subject,
             recipe.shares,
@@ -76,16 +89,19 @@ class Task:
             attenuation=recipe.attenuation,
             scatter=recipe.scatter,
         )
-        return volumes, acquisition.prompt_counts, _on_grid(given, volumes[0], subject)
+        doses = doses_of(recipe.shares)
+        prompts = dict(zip(doses, acquisition.prompt_counts, strict=True))
+        return dict(zip(doses, volumes, strict=True)), prompts, _on_grid(given, volumes[0], subject)
 
-    def _write(self, volumes: list[Volume], prompts: list[int], extras: dict[str, Volume]) -> None:
+    def _write(
+        self, images: dict[Dose, Volume], prompts: dict[Dose, int], extras: dict[str, Volume]
+    ) -> None:
         with staged(self.folder, overwrite=True, stale=_EARLIER_FILES) as folder:
             folder.mkdir()
             record = Record(self.recipe.options(), self.inputs, [], {})
-            doses = doses_of(self.recipe.shares)
-            for dose, volume, counts in zip(doses, volumes, prompts, strict=True):
-                image = write_volume(volume, folder / f"{dose.name}.nii")
-                record.images.append({"image": image.name, **dose._asdict(), "counts": counts})
+            for dose, volume in images.items():
+                name = write_volume(volume, folder / f"{dose.name}.nii").name
+                record.images.append({"image": name, **dose._asdict(), "counts": prompts.get(dose)})
             for column, volume in extras.items():
                 record.extras[column] = write_volume(volume, folder / f"{column}.nii").name
             record.write(folder)
@@ -133,7 +149,7 @@ def _resampled(volume: Volume, grid: Volume, *, labels: bool) -> Volume:
     data = ndimage.affine_transform(
         values,
         to_source,
-        output_shape=grid.data.shape,
+        output_shape=grid.data.shape[:3],
         order=0 if labels else 1,
         mode="grid-constant",
         cval=0 if labels else values.min(),

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from lowpet_data.cohort import Scan
+from lowpet_data.formats.catalog import stem
 from lowpet_data.listmode import ListMode
-from lowpet_data.preparation.subject import Subject
+from lowpet_data.preparation.subject import FRAME_KEYS, Subject
 from lowpet_data.text.json_files import write_json
 
 RECORD_NAME = "prepared.json"
@@ -54,6 +55,16 @@ def fingerprint(subject: Subject, beds: Sequence[ListMode]) -> str:
     """
     digest = hashlib.sha256()
     inputs = {**vars(subject), "beds": [file for bed in beds for file in bed.files]}
+    if image := subject.image:
+        # With its sidecar, or the voxels of a header.
+        start = f"{stem(image)}."
+        inputs["image"] = [
+            image,
+            *sorted(f for f in image.parent.iterdir() if f.name.startswith(start)),
+        ]
+    else:
+        # List mode's digests were stored before there were such keys.
+        inputs = {key: value for key, value in inputs.items() if key not in FRAME_KEYS}
     for key, value in inputs.items():
         digest.update(key.encode())
         for item in value if isinstance(value, list) else [value]:

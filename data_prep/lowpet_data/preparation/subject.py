@@ -1,6 +1,7 @@
 """One subject's raw files, as its `subject.json` names them."""
 
 import math
+import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from lowpet_data.text.numbers import parse_number
 
 DESCRIPTION_NAME = "subject.json"
 _NUMBERS = ("calibration", "cylinder_bq_ml", "weight_kg")
+# In place of list mode: an image of short frames, and which of them to use.
+FRAME_KEYS = ("image", "first_frame", "last_frame")
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,25 @@ class Subject:
     lesions: Path | None = None
     anatomy: Path | None = None
     noise_free: Path | None = None
+    image: Path | None = None
+    first_frame: int | None = None
+    last_frame: int | None = None
 
 
 KEYS = [field.name for field in fields(Subject)][1:]
 
 
 def read_subject(folder: Path) -> Subject:
-    """Unless they are named, the beds are the folder's list-mode files."""
+    """Unless they or an image are named, the beds are the folder's list-mode files."""
     path = description_in(folder)
     subject = Subject(folder.name, **(_read_description(path) if path else {}))
-    return subject if subject.beds else replace(subject, beds=tuple(find_listmode(folder)))
+    if subject.beds and subject.image:
+        raise InputError(f"{path} gives both 'beds' and 'image': keep one")
+    return (
+        subject
+        if subject.beds or subject.image
+        else replace(subject, beds=tuple(find_listmode(folder)))
+    )
 
 
 def description_in(folder: Path) -> Path | None:
@@ -67,6 +79,10 @@ def _read_description(path: Path) -> dict[str, Any]:
 def _value(key: str, value: Any, folder: Path) -> Any:
     if key in _NUMBERS:
         return _number(value, MAX_WEIGHT_KG if key == "weight_kg" else math.inf)
+    if key in FRAME_KEYS[1:]:
+        if not re.fullmatch(r"0*[1-9]\d{0,5}(\.0*)?", str(value).strip()):
+            raise ValueError(f"should be a frame's number, counted from 1, not {str(value)[:40]!r}")
+        return int(float(value))
     if key == "beds":
         return tuple(_file(name, folder) for name in (value if type(value) is list else [value]))
     return value if key == "scanner" and find_preset(str(value)) else _file(value, folder)
