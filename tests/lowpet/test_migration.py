@@ -14,6 +14,7 @@ import pytest
 import lowpet
 from lowpet.bundles import open_bundle, shipped_bundles
 from lowpet.tracking.store import open_store
+from lowpet_data.cohort import read_cohort
 from lowpet_data.text.json_files import read_json, write_json
 from support.released import OVERLAYS, unpacked
 
@@ -39,6 +40,13 @@ def test_a_bundle_is_as_good_as_it_was_and_trains_on(method):
     result = lowpet.train(Path(method), "cohort", "again", init=init, tracking=False)
     assert result["cohort_subjects"] == 2
     assert read_json(Path("again/configs/train.json")) == open_bundle("again").config("train")
+
+
+@pytest.mark.parametrize("method", OVERLAYS)
+def test_a_bundles_evaluation_is_todays_and_knows_its_subjects(method):
+    bundle = open_bundle(Path(method))
+    assert bundle.config("evaluate") == open_bundle(method).config("evaluate")
+    assert bundle.trained_on(read_cohort("cohort")) == ["blob0", "blob1"]
 
 
 def test_the_users_settings_are_kept():

@@ -49,6 +49,9 @@ def migrated(name: str, config: Config, shipped: Callable[[str], Config]) -> Con
         return _train(text, shipped)
     if name == "inference" and '"lowpet.inference.denoiser.Denoiser"' in text:
         return _inference(text, shipped)
+    if name == "evaluate" and re.findall(r"\bweights\.\w+", text) == ["weights.best_device"]:
+        text = text.replace("bundles.weights as weights", "training as training")
+        text = text.replace("$weights.", "$training.")
     # Any config may be an overlay, as paper.json is.
     return {_moved(key): value for key, value in json.loads(text).items()}
 

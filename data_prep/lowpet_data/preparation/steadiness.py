@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from lowpet_data.body import body_mask, ruling_hot_spot, tissue_level
+from lowpet_data.body import body_mask, root_weighted_level, ruling_hot_spot
 from lowpet_data.boxes import bounding_box
 from lowpet_data.errors import InputError
 from lowpet_data.volume import Volume
@@ -84,7 +84,7 @@ class _Frames:
         frames = np.moveaxis(data, 3, 0)
         smooth = np.stack([ndimage.gaussian_filter(f, sigma)[::2, ::2, ::2].copy() for f in frames])
         mean = np.tensordot(self._counts, smooth, 1)
-        scale = np.maximum(mean, tissue_level(mean[inside]) / 2)
+        scale = np.maximum(mean, root_weighted_level(mean[inside]) / 2)
         self._values, self._level = (smooth / scale)[:, inside], (mean / scale)[inside].mean()
         slopes = [ndimage.correlate1d(mean, [-0.25, 0, 0.25], axis) for axis in range(3)]
         self._slopes = (np.stack(slopes) / scale)[:, inside].T
