@@ -105,8 +105,8 @@ class Findings:
         cautions = {
             f"Too few subjects: a lowest dose needs at least {FEWEST_SUBJECTS} at each dose, and "
             f"there are {subjects['error']}.": subjects["error"] < FEWEST_SUBJECTS,
-            "There are no lesion labels, so lesion bias and lost lesions are unchecked. lowpet "
-            "validate checks them with lesions that it adds.": "bias" not in subjects,
+            "There are no lesion labels, so lesion bias and lost lesions are unchecked. Use "
+            "lowpet validate, which adds its own.": "bias" not in subjects,
             f"Too few subjects have lesion labels: the limits on lesions need {FEWEST_SUBJECTS} at "
             "each dose.": subjects.get("bias", math.inf) < FEWEST_SUBJECTS <= subjects["error"],
             f"In {results.hot_spots_left_out} of the subjects one small hot spot, such as the "

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from lowpet_data.body import body_mask, tissue_level
+from lowpet_data.body import body_mask, root_weighted_level
 from lowpet_data.boxes import bounding_box
 from lowpet_data.orientation import canonical_spacing_mm, to_canonical
 from lowpet_data.volume import Volume
@@ -63,7 +63,10 @@ class Previewer:
         self._centre = np.rint([middle[0], *focus[1:]]).astype(int)
         self._size_mm, self._units = canonical_spacing_mm(full.affine) * body.shape, full.units
         # A bladder can be a hundred times as hot as the tissue whose noise the pictures must show.
-        hottest, level = 1.25 * float(np.percentile(self._full, 99.9)), tissue_level(self._full)
+        hottest, level = (
+            1.25 * float(np.percentile(self._full, 99.9)),
+            root_weighted_level(self._full),
+        )
         self._display_top, self._histogram_top = min(hottest, 5 * level), min(hottest, 12 * level)
 
     def preview(self, image: np.ndarray) -> Preview:
