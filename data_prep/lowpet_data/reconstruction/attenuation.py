@@ -13,6 +13,7 @@ from lowpet_data.volume import Volume
 WATER_PER_MM = 0.0096
 # Noise goes as (body's size / FWHM)^2 / sqrt(counts); this keeps it well below the threshold.
 SMOOTHING_COUNTS = 30
+HOTTEST_TISSUE = 20
 
 
 def resampled_mu(mu_map: Volume, affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -40,6 +41,9 @@ def segmented_mu(image: np.ndarray, grid: Grid, *, counts: float, fwhm_mm: float
     """
     if not image.any():
         return image
+    # A bladder's counts tell nothing of the outline, and its blur would pass for tissue.
+    whole, image = image.sum(), np.minimum(image, HOTTEST_TISSUE * tissue_level(image))
+    counts *= float(image.sum() / whole)
     smooth, width_mm = image, fwhm_mm
     for _ in range(2):  # noise makes the body look small, so measure it again once it is smooth
         size_mm = np.cbrt(smooth.sum() / tissue_level(smooth) * np.prod(grid.voxel_mm))

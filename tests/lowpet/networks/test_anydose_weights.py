@@ -15,6 +15,7 @@ from lowpet.metrics import nrmse
 from lowpet.training.muon import Muon
 from lowpet_data.formats import read_volume
 from lowpet_data.volume import Volume
+from support.bodies import ball
 from support.cohorts import AFFINE, blob_cohort, noisy_blobs
 
 SHAPE = (44, 40, 36)
@@ -63,6 +64,77 @@ def test_each_frame_is_denoised_at_its_own_noise_level(anydose, scan):
     np.testing.assert_array_equal(denoised, anydose(noisy).data)
     assert nrmse(clean, truth) < 0.01
     np.testing.assert_allclose(constant, 7, rtol=2e-3)
+
+
+def test_faint_lesions_in_white_noise_are_kept_and_covered(anydose):
+    shape, rng = (64, 64, 32), np.random.default_rng(0)
+    centres = list(itertools.product((11, 25, 39, 53), (11, 25, 39, 53), (9, 22)))
+    spheres = [ball(shape, centre, 2.1, blur=0) > 0 for centre in centres]
+    added = ndimage.gaussian_filter(np.float32(sum(spheres)), 0.9)
+    contrast = 7 * 0.4 / np.sqrt(spheres[0].sum())
+    truth = 1 + added * contrast / added[spheres[0]].mean()
+    noisy = Volume(np.float32(rng.gamma(truth / 0.16, 0.16)), AFFINE)
+    image, deviation = (each.data for each in anydose.with_uncertainty(noisy))
+    kept = np.array([(image[sphere].mean() - 1) / contrast for sphere in spheres])
+    assert kept.mean() > 0.8
+    assert np.count_nonzero(kept < 0.5) <= 3
+    assert np.mean([abs(image[at] - truth[at]) < 1.96 * deviation[at] for at in centres]) > 0.75
+    assert image[added < 1e-3].std() < 0.06
+
+
+def _finer(noisy, truth, rng):
+    return [ndimage.zoom(each[:, :, 12:24], (3, 3, 2), order=1) for each in (noisy, truth)]
+
+
+def _noise_in_air(noisy, truth, rng):
+    white = rng.normal(0, 0.8, SHAPE)
+    return truth + white - ndimage.gaussian_filter(white, (1, 1, 0)), truth
+
+
+def _bladder(noisy, truth, rng):
+    spot = ball(SHAPE, (22, 20, 8), 2.5)
+    return [each + 49 * truth.sum() / spot.sum() * spot for each in (noisy, truth)]
+
+
+def _masked(noisy, truth, rng):
+    return [each * (truth > 0.8) for each in (noisy, truth)]
+
+
+def _nearly_empty(noisy, truth, rng):
+    return rng.poisson(0.3 * truth) / 0.3, truth
+
+
+@pytest.mark.parametrize("make", [_finer, _noise_in_air, _bladder, _masked, _nearly_empty])
+def test_images_as_users_have_them_gain_and_keep_their_mean(anydose, scan, make):
+    noisy, truth = map(np.float32, make(scan[0].data, scan[1], np.random.default_rng(0)))
+    body = (truth > 0.3) & ~ndimage.binary_dilation(truth > 20, iterations=2)
+    image, deviation = (each.data for each in anydose.with_uncertainty(Volume(noisy, AFFINE)))
+    smoothed = [ndimage.gaussian_filter(noisy, sigma) for sigma in np.geomspace(0.4, 4, 12)]
+    assert nrmse(image, truth, body) < 0.95 * min(nrmse(each, truth, body) for each in smoothed)
+    assert image[body].mean() == pytest.approx(noisy[body].mean(), rel=0.02)
+    assert deviation.min() > 0
+    if make is _masked:
+        assert not image[truth == 0].any()
+
+
+def test_air_that_is_left_as_it_came_has_its_noise_as_its_uncertainty(anydose, scan):
+    noisy = np.float32(np.random.default_rng(0).normal(0, 0.01, (44, 40, 80)))
+    noisy[..., :36] += scan[0].data
+    image, deviation = (
+        each.data[..., 50:] for each in anydose.with_uncertainty(Volume(noisy, AFFINE))
+    )
+    np.testing.assert_array_equal(image, noisy[..., 50:])
+    np.testing.assert_allclose(deviation, 0.01, rtol=0.4)
+
+
+def test_the_real_phantom_is_smooth_and_keeps_its_end_slices(anydose, public_data):
+    scan = read_volume(public_data / "nema-nu2-real" / "phantom.nii.gz")
+    noisy = scan.data[30:120, 20:100, 50:]
+    image = anydose(replace(scan, data=noisy)).data
+    water = ndimage.uniform_filter(noisy[..., 6:22].mean(axis=2), 3) > 1400
+    values = image[..., 6:22][ndimage.binary_erosion(water, iterations=4)]
+    assert values.std() / values.mean() < 0.05
+    assert image[..., -1].sum() == pytest.approx(noisy[..., -1].sum(), rel=0.1)
 
 
 def test_real_tumours_keep_their_mean(anydose, public_data):

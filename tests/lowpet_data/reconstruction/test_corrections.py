@@ -10,6 +10,7 @@ from lowpet_data.reconstruction import read_corrections, reconstruct_scans
 from lowpet_data.reconstruction.randoms import estimate_randoms
 from lowpet_data.scanners import Description
 from lowpet_data.simulation import SimulationPlan, draw_doses
+from lowpet_data.simulation.expectation import expect
 from lowpet_data.volume import Volume
 from support.scanners import TINY, TINY_KEYS, blob_counts, world_mm, write_scan
 
@@ -62,6 +63,19 @@ def test_each_correction_matters_and_is_recorded(cylinder, off, low, high):
     assert off not in volume.history[1]
     assert (volume.units == "Bq/mL") == (off != "attenuation")
     assert (volume.injection.delay_s is None) == (off == "decay")
+
+
+def test_a_bladder_with_most_of_the_activity_does_not_shrink_the_outline():
+    phantom, expected = simulated_cylinder(seed=0)
+    x, y, z = np.meshgrid(*phantom.grid.axes_mm, indexing="ij", sparse=True)
+    bladder = np.sqrt(x**2 + y**2 + (z - 30) ** 2) < 4
+    activity = phantom.activity + bladder * np.float32(9 * phantom.activity.sum() / bladder.sum())
+    hot = expect(replace(phantom, activity=activity), expected.protocol, np.random.default_rng(0))
+    by_map, by_outline = (
+        middle(reconstruct_scans(hot.acquisition, corrections=corrections)[0]).mean()
+        for corrections in (hot.corrections, replace(hot.corrections, mu_map=None))
+    )
+    assert by_outline == pytest.approx(by_map, rel=0.05)
 
 
 def test_a_large_body_is_not_in_bq_per_ml_without_a_mu_map(caplog):
