@@ -23,6 +23,9 @@ from lowpet_data.simulation import simulate_cohort
 # The NEMA NU 2 phantom and every preset scanner are kept out, so that they can test the result.
 VARIED = ["mouse", "torso", "brain"] * 5 + ["rat", "shapes", "large_shapes"] * 2
 VARIED += ["mouse", "brain", "nu4", "cylinder", "large_cylinder"]
+VARIETY = {"subjects": 26, "phantoms": VARIED, "varied": True}
+# With more subsets, some would hold no counts, and OSEM would lose most of the activity.
+NEAR_EMPTY = {"fractions": [3e-3, 1e-3, 3e-4], "settings": {"algorithm": "osem", "subsets": 4}}
 MICE = {"fractions": [0.2], "realizations": 5, "mask": "body", "changes": {"margin_mm": 5}}
 THIN_RAYS = replace(PRESETS["xtrim"], voxel_mm=(0.8, 0.8, 1.05), ray_width=0)
 THIN_MICE = {**MICE, "counts": 90e6, "changes": {"margin_mm": 5, "scanner": THIN_RAYS}}
@@ -30,7 +33,11 @@ HUMANS = {"phantoms": ["torso", "brain"], "fractions": [0.25, 0.125], "realizati
 
 # Seeds from 9000 are left for tests.
 COHORTS: dict[str, list[dict[str, Any]]] = {
-    "varied": [{"seed": 100, "subjects": 163, "phantoms": VARIED, "varied": True}],
+    "varied": [
+        {"seed": 100, **VARIETY, "subjects": 163},
+        *({"seed": seed, **VARIETY} for seed in (101, 102, 103, 106)),
+        {"seed": 105, **VARIETY, **NEAR_EMPTY},
+    ],
     "mice": [
         {"seed": 200, "subjects": 48, **MICE},
         {"seed": 201, "subjects": 16, **THIN_MICE},
@@ -59,12 +66,14 @@ def simulate(name: str, work: Path, workers: int) -> Path:
     return write_cohort(scans, folder)
 
 
-def train_in_turn(methods: list[str], cohort: Path, work: Path) -> None:
+def train_in_turn(methods: list[str], cohort: Path, work: Path, fine_tune: float | None) -> None:
     for method in methods:
         out = work / "trained" / method
         command = [sys.executable, "-m", "lowpet", "train", method, cohort, out, "--no-tracking"]
         generator = work / "trained" / "unet_25d"
-        if method == "pt_wgan" and generator.exists():
+        if fine_tune:
+            command += ["--init", method, "--minutes", str(fine_tune)]
+        elif method == "pt_wgan" and generator.exists():
             command += ["--init", generator]
         if not out.exists():
             subprocess.run(command, check=True)
@@ -77,6 +86,7 @@ def main() -> None:
     parser.add_argument("--methods", default=",".join(everything))
     parser.add_argument("--workers", type=int, default=1, help="subjects simulated at once")
     parser.add_argument("--install", action="store_true", help="replace the shipped weights")
+    parser.add_argument("--fine-tune", type=float, help="minutes, from the shipped weights")
     options = parser.parse_args()
     work, methods = options.work.resolve(), options.methods.split(",")
     with ThreadPoolExecutor(options.workers) as pool:
@@ -84,7 +94,10 @@ def main() -> None:
         for name, chains in CHAINS.items():
             if wanted := [c for chain in chains if (c := [m for m in chain if m in methods])]:
                 cohort = simulate(name, work, options.workers)
-                trainings += [pool.submit(train_in_turn, chain, cohort, work) for chain in wanted]
+                trainings += [
+                    pool.submit(train_in_turn, chain, cohort, work, options.fine_tune)
+                    for chain in wanted
+                ]
         for training in trainings:
             training.result()
     for method in methods if options.install else []:

@@ -112,12 +112,14 @@ def test_a_pages_examples_run(desk, monkeypatch, page, results):
     assert [name for name in results.split() if not (desk / name).exists()] == []
 
 
-def test_the_onnx_example_comes_close_to_denoise(desk, monkeypatch):
-    lowpet.export("runet_25d", "exported")
+@pytest.mark.filterwarnings("ignore:parsing config_file")
+def test_the_export_pages_model_gives_what_denoise_gives(desk, monkeypatch):
+    lowpet.export("anydose", "exported")
     follow("docs/export.md", monkeypatch)
-    lowpet.denoise("scan.nii.gz", "own.nii", method="runet_25d")
+    lowpet.denoise("scan.nii.gz", "own.nii")
     scan, own, onnx = (read_volume(n).data for n in ("scan.nii.gz", "own.nii", "denoised.nii.gz"))
-    assert np.linalg.norm(onnx - own) < 0.3 * np.linalg.norm(scan - own)
+    assert np.linalg.norm(onnx - own) < 1e-3 * np.linalg.norm(scan - own)
+    assert (desk / "network.ts").exists()
 
 
 def test_every_command_line_parses():

@@ -1,10 +1,6 @@
-import re
 import shutil
 import zipfile
-from pathlib import Path
 
-import nibabel as nib
-import numpy as np
 import pytest
 
 import lowpet
@@ -14,21 +10,6 @@ from lowpet_data.errors import InputError
 from lowpet_data.outputs import staged
 from support.cohorts import noisy_blobs
 from support.folders import names, plant
-
-MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
-
-
-def test_the_manuals_lines_run_and_give_what_denoise_does(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    scan, _ = noisy_blobs(counts=100)
-    nib.save(nib.Nifti1Image(1e3 * scan.data, scan.affine, dtype=np.int16), "scan.nii.gz")
-    lowpet.export("anydose", "exported")
-    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], {})
-    lowpet.denoise("scan.nii.gz", "ours.nii.gz")
-    noisy, theirs, ours = (
-        nib.load(f"{n}.nii.gz").get_fdata() for n in ("scan", "denoised", "ours")
-    )
-    assert np.linalg.norm(theirs - ours) < 1e-3 * np.linalg.norm(noisy - ours)
 
 
 def test_the_zip_is_a_working_bundle_without_the_users_other_files(tmp_path):

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 def ball(shape, centre, radius, blur=1.0):
     offsets = np.indices(shape).T - centre
-    return ndimage.gaussian_filter(np.float32(np.linalg.norm(offsets, axis=-1).T < radius), blur)
+    return ndimage.gaussian_filter(np.float32(radius > np.linalg.norm(offsets, axis=-1).T), blur)
 
 
 def animal(rng, counts=20):
