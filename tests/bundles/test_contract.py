@@ -147,7 +147,9 @@ def test_any_shape_goes_in_and_comes_out(bundle, scan, shape):
 
 def test_exports_give_what_denoise_gives_and_only_real_networks_are_exported(bundle, tmp_path):
     out = tmp_path / "exports"
-    result = lowpet.export(bundle.folder, out)
+    # ONNX takes many seconds, and these have the class of runet_25d.
+    onnx = bundle.name not in ("unet_2d", "unet_25d", "runet_2d", "pt_wgan")
+    result = lowpet.export(bundle.folder, out, onnx=onnx)
     with zipfile.ZipFile(out / f"{bundle.name}.zip") as archive:
         for file in filter(lambda path: path.is_file(), bundle.folder.rglob("*")):
             assert archive.read(str(file.relative_to(bundle.folder.parent))) == file.read_bytes()
@@ -163,10 +165,12 @@ def test_exports_give_what_denoise_gives_and_only_real_networks_are_exported(bun
     configs = {"inference.json": ""}
     scripted = torch.jit.load(out / "model.ts", _extra_files=configs)
     assert json.loads(configs["inference.json"]) == bundle.config("inference")
-    outputs = onnxruntime.InferenceSession(out / "model.onnx").run(None, {"image": image.numpy()})
     with torch.no_grad():
-        pairs = [*zip(outputs, expected, strict=True), (scripted(image), expected[0])]
+        pairs = [(scripted(image), expected[0])]
         network = torch.jit.load(out / "monai.ts")
         torch.testing.assert_close(network(image), denoiser.network(image), rtol=0, atol=10)
+    if onnx:
+        session = onnxruntime.InferenceSession(out / "model.onnx")
+        pairs += zip(session.run(None, {"image": image.numpy()}), expected, strict=True)
     for exported, volume in pairs:
         np.testing.assert_allclose(exported[0, 0], volume.data, atol=1e-3 * scan.data.max())

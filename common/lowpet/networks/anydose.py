@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lowpet.networks.base import VolumeNetwork
+from lowpet.networks.convolution import Convolution
 from lowpet.networks.smoothing import local_mean, smoothed
 
 # The rim of the receptive field moves a trained network's result by under 1e-3 of the tissue level,
@@ -38,13 +39,14 @@ class AnyDoseNet(VolumeNetwork):
         field = 9 + convolutions - 2 * blocks[-1] * coarsest + coarsest
         reach = math.ceil(_SHARE_OF_FIELD_IN_USE * field)
         super().__init__(multiple=(coarsest,) * 3, reach=(reach,) * 3)
-        self.stem = _Convolution(_INPUTS, widths[0], 4, stride=2, padding=1)
+        self.padded_to = (2, 2, 2)
+        self.stem = Convolution(_INPUTS, widths[0], 4, stride=2, padding=1)
         self.stem.register_load_state_dict_pre_hook(_widen_stem)
         steps = list(zip(pairwise(widths), blocks, strict=False))
         self.encoder = nn.ModuleList(_Down(fine, coarse, n) for (fine, coarse), n in steps)
         self.middle = _blocks(widths[-1], blocks[-1])
         self.decoder = nn.ModuleList(_Up(coarse, fine, n) for (fine, coarse), n in reversed(steps))
-        self.head = _Convolution(widths[0], 3 * 8, 3, padding=1)
+        self.head = Convolution(widths[0], 3 * 8, 3, padding=1)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)
         for parameter in self.parameters():
@@ -106,31 +108,11 @@ def _to_full_resolution(features: Tensor) -> Tensor:
     return voxels.permute(0, 4, 1, 2, 3)
 
 
-class _Convolution(nn.Conv3d):
-    """On one small volume torch passes over oneDNN for a kernel three times as slow."""
-
-    padding: tuple[int, int, int]
-
-    def forward(self, features: Tensor) -> Tensor:
-        if not torch.jit.is_scripting() and _may_use_onednn(features):
-            return torch.mkldnn_convolution(
-                features, self.weight, self.bias, self.padding, self.stride, self.dilation, 1
-            )
-        return functional.conv3d(features, self.weight, self.bias, self.stride, self.padding)
-
-
-@torch.jit.unused
-def _may_use_onednn(features: Tensor) -> bool:
-    exporting = torch.jit.is_tracing() or torch.compiler.is_exporting()
-    available = features.is_cpu and torch.backends.mkldnn.is_available()
-    return available and features.dtype == torch.float32 and not exporting
-
-
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = _Convolution(width, width, 3, padding=1)
-        self.second = _Convolution(width, width, 3, padding=1)
+        self.first = Convolution(width, width, 3, padding=1)
+        self.second = Convolution(width, width, 3, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.second(functional.silu(self.first(features), inplace=True)).add_(features)
@@ -140,21 +122,23 @@ class _Down(nn.Module):
     def __init__(self, fine: int, coarse: int, blocks: int) -> None:
         super().__init__()
         self.blocks = _blocks(fine, blocks)
-        self.halve = _Convolution(fine, coarse, 2, stride=2)
+        self.halve = Convolution(fine, coarse, 2, stride=2)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         skip = self.blocks(features)
-        return skip, self.halve(skip)
+        odd = [0, skip.shape[4] % 2, 0, skip.shape[3] % 2, 0, skip.shape[2] % 2]
+        return skip, self.halve(functional.pad(skip, odd))
 
 
 class _Up(nn.Module):
     def __init__(self, coarse: int, fine: int, blocks: int) -> None:
         super().__init__()
-        self.spread = _Convolution(coarse, 8 * fine, 1)
+        self.spread = Convolution(coarse, 8 * fine, 1)
         self.blocks = _blocks(fine, blocks)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        return self.blocks(_to_full_resolution(self.spread(features)) + skip)
+        spread = _to_full_resolution(self.spread(features))
+        return self.blocks(skip + spread[:, :, : skip.shape[2], : skip.shape[3], : skip.shape[4]])
 
 
 def _blocks(width: int, count: int) -> nn.Sequential:

@@ -18,6 +18,8 @@ class VolumeNetwork(nn.Module):
         super().__init__()
         self.multiple = multiple
         self.reach = reach
+        # Tiles start on a `multiple`. A network that pads its coarser levels itself needs less.
+        self.padded_to = multiple
 
     def forward(self, image: Tensor) -> Tensor:
         positive = image.clamp_min(0)
@@ -28,7 +30,7 @@ class VolumeNetwork(nn.Module):
     def restore(self, scaled: Tensor) -> Tensor:
         """Denoise a scaled volume of any size. Channel 0 of the result is the image."""
         x, y, z = scaled.shape[2], scaled.shape[3], scaled.shape[4]
-        mx, my, mz = self.multiple
+        mx, my, mz = self.padded_to
         padding = [0, (mz - z % mz) % mz, 0, (my - y % my) % my, 0, (mx - x % mx) % mx]
         padded = functional.pad(scaled, padding, mode="replicate")
         return self.restore_padded(padded)[:, :, :x, :y, :z]

@@ -85,10 +85,11 @@ def part(image: Tensor, box: list[int]) -> Tensor:
 
 def _box(mask: Tensor) -> list[int]:
     """Around what is true in it, or around all of it if nothing is."""
-    across = mask[0, 0].any(2)
-    x0, x1 = _span(across.any(1))
-    y0, y1 = _span(across.any(0))
-    z0, z1 = _span(mask[0, 0].any(0).any(0))
+    ones = mask[0, 0].to(torch.uint8)  # much quicker to reduce than booleans
+    across = ones.amax(2)
+    x0, x1 = _span(across.amax(1) > 0)
+    y0, y1 = _span(across.amax(0) > 0)
+    z0, z1 = _span(ones.amax(0).amax(0) > 0)
     return [x0, x1, y0, y1, z0, z1]
 
 
