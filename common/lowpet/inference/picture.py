@@ -13,6 +13,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import EngFormatter
 from nibabel.affines import apply_affine
 
+from lowpet.inference.curves_picture import draw_curves, frame_title, shown_frames
 from lowpet.metrics.removed import removed_in_sd
 from lowpet_data.body import body_mask
 from lowpet_data.boxes import bounding_box
@@ -23,6 +24,8 @@ _VIEWS = {"Coronal": 1, "Sagittal": 0, "Transverse": 2}
 _TITLES = ("Before", "After", "Removed")
 _SPOT_SIGMA_VOXELS = 1.4
 _PANEL_INCHES = 1.9
+_WIDTH_INCHES = 8.4 * _PANEL_INCHES
+_CURVES_INCHES = 3.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +81,25 @@ class BeforeAfter:
 
 
 def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
-    """The picture of the last frame."""
-    pair = BeforeAfter.of(before, after, before.frame_count - 1)
-    inches = 8.4 * _PANEL_INCHES, 1.5 + _PANEL_INCHES * pair.row_heights.sum()
-    figure = Figure(figsize=inches, layout="constrained")
-    draw_frame(figure, pair)
-    figure.savefig(file, dpi=100)
+    qc_figure(before, after).savefig(file, dpi=100)
+
+
+def qc_figure(before: Volume, after: Volume) -> Figure:
+    """A dynamic scan gets its curves, and then an early, a middle and a late frame."""
+    frames = shown_frames(after)
+    pairs = [BeforeAfter.of(before, after, index) for index in frames]
+    heights = [1.5 + _PANEL_INCHES * pair.row_heights.sum() for pair in pairs]
+    if before.frame_count == 1:
+        figure = Figure(figsize=(_WIDTH_INCHES, heights[0]), layout="constrained")
+        draw_frame(figure, pairs[0])
+        return figure
+    figure = Figure(figsize=(_WIDTH_INCHES, _CURVES_INCHES + sum(heights)), layout="constrained")
+    top, *rows = figure.subfigures(1 + len(pairs), height_ratios=[_CURVES_INCHES, *heights])
+    draw_curves(top, before, after, frames)
+    for row, index, pair in zip(rows, frames, pairs, strict=True):
+        row.suptitle(frame_title(before, index), fontsize=15, fontweight="bold")
+        draw_frame(row, pair)
+    return figure
 
 
 def draw_frame(figure: Figure | SubFigure, pair: BeforeAfter) -> None:

@@ -78,7 +78,7 @@ class LesionReader:
         mask: np.ndarray | None = None,
     ) -> None:
         body = body_mask(reference) if mask is None else mask.astype(bool, copy=False)
-        labels, numbers = _numbered(np.zeros(body.shape, bool) if labels is None else labels)
+        labels, numbers = numbered_labels(np.zeros(body.shape, bool) if labels is None else labels)
         self._voxel_ml = math.prod(spacing_mm) / 1000
         level = root_weighted_level(reference[body])
         # Lesions and their surroundings count even where the mask leaves part of the body out.
@@ -157,13 +157,16 @@ class LesionReader:
         return np.array([lesion.mean(), lesion.max(), peak, background])
 
 
-def _numbered(labels: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """The lesions counted from 1 with no gaps, and the label that each goes by."""
+def numbered_labels(labels: np.ndarray, *, parts: bool = True) -> tuple[np.ndarray, list[int]]:
+    """The lesions counted from 1 with no gaps, and the label that each goes by.
+
+    With `parts`, an image that holds one value only has a lesion in each connected part.
+    """
     present = labels > 0
     numbers, order = np.unique(np.maximum(np.rint(labels[present]), 1), return_inverse=True)
     counted = np.zeros_like(labels, np.int32)
     counted[present] = order + 1
-    if len(numbers) == 1:
+    if parts and len(numbers) == 1:
         counted, count = scipy.ndimage.label(present, np.ones((3, 3, 3)))
         numbers = np.arange(1, count + 1)
     if len(numbers) > MAX_LESIONS:

@@ -1,11 +1,13 @@
 """Scoring two scans from files, once they are shown to be comparable voxel by voxel."""
 
 import logging
+import math
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from lowpet.metrics.curves import compare_curves
 from lowpet.metrics.lesions import LesionReader
 from lowpet.metrics.scores import score
 from lowpet_data.body import body_mask
@@ -18,11 +20,17 @@ SUSPECT_ACTIVITY_RATIO = 2
 
 
 def score_volumes(
-    image: Volume, reference: Volume, *, mask: Volume | None = None, lesions: Volume | None = None
+    image: Volume,
+    reference: Volume,
+    *,
+    mask: Volume | None = None,
+    lesions: Volume | None = None,
+    labels: Volume | None = None,
 ) -> dict[str, Any]:
     """The scores, with `frames` for a dynamic scan, and `lesions` and `uptake` if there are labels.
 
-    The body and the lesions are read in the sum of the frames.
+    The body and the lesions are read in the sum of the frames. `labels` adds `curves` and
+    `curve_errors`. A dynamic scan's lesions get the same, with `lesion_` before the names.
     """
     _require_alike(image, reference)
     stored, image = image, image.on_grid_of(reference)
@@ -49,12 +57,17 @@ def score_volumes(
     if reference.frame_count > 1:
         result["frames"] = [{"frame": number, **own} for number, own in frames.items()]
     if lesions:
-        labels = finite_or_zero(lesions.on_grid_of(reference).frame(0))
-        reader = LesionReader(summed, reference.spacing_mm, labels=labels, mask=inside)
+        numbers = finite_or_zero(lesions.on_grid_of(reference).frame(0))
+        reader = LesionReader(summed, reference.spacing_mm, labels=numbers, mask=inside)
         result["lesions"] = [asdict(lesion) for lesion in reader.measure(values)]
         result["lesions_invented"] = reader.invented(values)
         result["uptake"] = _uptake_rows(reader, stored, reference)
         result["peak_sphere_ml"] = reader.peak_ml
+    with_curves = {"": labels, "lesion_": lesions if reference.frame_count > 1 else None}
+    for prefix, regions in with_curves.items():
+        if regions:
+            points, errors = compare_curves(image, reference, regions, known, parts=bool(prefix))
+            result |= {f"{prefix}curves": points, f"{prefix}curve_errors": errors}
     return result
 
 
@@ -112,3 +125,16 @@ def _require_alike(image: Volume, reference: Volume) -> None:
             f"{image.name} has {image.frame_count} frames and {reference.name} has "
             f"{reference.frame_count}: give scans with the same frames"
         )
+    if image.frame_count > 1 and not (image.gates or reference.gates):
+        _require_same_times(image, reference)
+
+
+def _require_same_times(image: Volume, reference: Volume) -> None:
+    """Their lengths only, since formats count the start from different moments."""
+    for number, (ours, theirs) in enumerate(zip(image.frames, reference.frames, strict=False), 1):
+        lengths_s = ours.duration_s, theirs.duration_s
+        if min(lengths_s) > 0 and not math.isclose(*lengths_s, rel_tol=0.05):
+            raise InputError(
+                f"frame {number} lasts {ours.duration_s:g} s in {image.name} and "
+                f"{theirs.duration_s:g} s in {reference.name}: give scans with the same frames"
+            )
