@@ -15,6 +15,10 @@ def from_canonical(image: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return orientations.apply_orientation(image, back)
 
 
+def canonical_affine(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return affine @ orientations.inv_ornt_aff(_orientation(affine), shape)
+
+
 def canonical_spacing_mm(affine: np.ndarray) -> np.ndarray:
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
     return np.where(spacing > 0, spacing, 1)[np.argsort(_orientation(affine)[:, 0])]

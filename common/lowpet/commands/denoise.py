@@ -15,15 +15,17 @@ def denoise(
     series: str | int | None = None,
     anatomy: Path | str | None = None,
     strength: float = 1.0,
+    joint_frames: bool = True,
     uncertainty: bool = False,
     qc: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Denoise an image, a DICOM series, or every scan in a folder tree.
 
-    The result has the input's grid, units and timing; each frame is denoised at its own noise
-    level. OUT's ending picks the format, and with none it is the input's. An OUT that ends in / is
-    a folder to write into.
+    The result has the input's grid, units and timing. anydose denoises the frames of a dynamic or
+    gated scan together, and with --no-joint-frames one by one, as the other methods do. OUT's
+    ending picks the format, and with none it is the input's. An OUT that ends in / is a folder to
+    write into.
 
     A tree keeps its names, and a BIDS data set gives a derivative. CT, MR, uncorrected PET, masks
     and earlier results are listed under `skipped`. A bad scan is listed under `failures` while the
@@ -48,13 +50,13 @@ def denoise(
         uncertainty,
         qc,
         overwrite,
-        identity=bundle.digest(strength, str(anatomy)),
+        identity=bundle.digest(strength, str(anatomy), joint_frames),
         series=None if series is None else str(series),
     )
 
     from lowpet.inference.files import ScanBatch
 
-    denoiser = bundle.denoiser()
+    denoiser = bundle.denoiser(None if joint_frames else {"joint_frames": False})
     batch = ScanBatch(denoiser.method, jobs, anatomy, strength)
     denoiser.run(batch)
     return batch.summary()

@@ -1,7 +1,8 @@
 """Scans as MONAI's evaluator sees them: frames go out one at a time, and results come back."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -9,22 +10,29 @@ import nibabel as nib
 import numpy as np
 import torch
 from nibabel.processing import resample_from_to
+from torch import Tensor
 
+from lowpet.frames import JointFrames
 from lowpet.steps.body import air_deviation
-from lowpet_data.boxes import box_affine
+from lowpet_data.boxes import Box, box_affine
 from lowpet_data.errors import InputError
 from lowpet_data.formats.screening import DENOISED
+from lowpet_data.orientation import canonical_affine, to_canonical
 from lowpet_data.volume import STANDARD_DEVIATION, Volume, finite_or_zero
 
 
 @dataclass(frozen=True)
 class Method:
-    """What a bundle's method is called, and what it takes and gives besides the scan."""
+    """What a bundle's method is called, and what it takes and gives besides the scan.
+
+    With `frames`, a dynamic scan's frames are denoised together, and without it one by one.
+    """
 
     name: str
     origin: str = ""
     uses_anatomy: bool = False
     gives_uncertainty: bool = False
+    frames: JointFrames | None = None
 
     def step(self, strength: float) -> str:
         """The line that a result gets in its history."""
@@ -65,19 +73,53 @@ class Denoising:
         self._extras = {}
         if anatomy is not None and method.uses_anatomy:
             self._extras["anatomy"] = Volume(_on_grid_of(scan, anatomy), self._affine)
-        self.results = [scan.derived(scan.data if in_place else _room(scan), method.step(strength))]
+        self._method = method
+        self._mixtures: Denoising | None = None
+        self._joint = method.frames if scan.frame_count > 1 and not self._extras else None
+        step = method.step(strength) + ", frames together" * bool(self._joint)
+        self.results = [scan.derived(scan.data if in_place else _room(scan), step)]
         if uncertainty:
             method.require_uncertainty()
             self.results.append(self.results[0].derived(_room(scan), STANDARD_DEVIATION))
         self.frames_left = scan.frame_count
 
     def items(self) -> Iterator[dict[str, Any]]:
-        for index in range(self.scan.frame_count):
+        """Mixtures of the frames first, if those go together; then each frame that is left."""
+        left = set(range(self.scan.frame_count))
+        if self._joint:
+            affine = canonical_affine(self._affine, self.scan.data.shape[:3])
+
+            def put(index: int, channels: np.ndarray, box: Box) -> None:
+                left.remove(index)
+                self.put(index, channels, box_affine(affine, box))
+
+            turned = to_canonical(self.scan.data, self._affine)
+            yield from self._joint(turned, partial(self._denoise_mixtures, affine), put)
+        for index in sorted(left):
             image = Volume(self.scan.frame(index), self._affine)
             yield {"image": image, "frame": index, "channels": len(self.results), **self._extras}
 
+    def _denoise_mixtures(
+        self, affine: np.ndarray, images: Tensor
+    ) -> Generator[dict[str, Any], None, list[Tensor]]:
+        """They go through the same steps as frames do, and `put` passes their answers on."""
+        method, scan = replace(self._method, frames=None), np.moveaxis(images.numpy(), 0, 3)
+        mixtures = Denoising(method, Volume(scan, affine), uncertainty=len(self.results) > 1)
+        self._mixtures = mixtures
+        yield from mixtures.items()
+        self._mixtures = None
+        if mixtures.frames_left:
+            raise InputError(
+                "frames that are denoised together need each result before the next image is read: "
+                "use a plain DataLoader with a batch of 1, and end the postprocessing with SavePETd"
+            )
+        return [torch.from_numpy(np.moveaxis(each.data, 3, 0).copy()) for each in mixtures.results]
+
     def put(self, index: int, channels: np.ndarray, affine: np.ndarray) -> None:
         """Take the method's answer for a box of one frame. The rest of it stays as it came."""
+        if self._mixtures:
+            self._mixtures.put(index, channels, affine)
+            return
         if len(channels) < len(self.results):
             raise InputError("this network and inferer give no uncertainty: use VolumeInferer")
         frame = self.scan.frame(index)
@@ -120,6 +162,8 @@ class ScanFrames:
         for number, denoising in enumerate(self.scans):
             self._open[number] = denoising
             yield from (item | {"scan": number} for item in denoising.items())
+            if not denoising.frames_left:  # its last frames may have come with no item
+                self._open.pop(number, None)
             del denoising  # before the next scan is read
 
     def put(self, scan: int, frame: int, channels: np.ndarray, affine: np.ndarray) -> None:

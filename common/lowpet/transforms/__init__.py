@@ -1,6 +1,7 @@
 """The transforms that a bundle may name. Trained bundles store these names and their arguments."""
 
 from lowpet.filters import AnisotropicDiffusion, GaussianFilter, NonlocalMeans
+from lowpet.frames import JointFrames
 from lowpet.inference.files import ScanFiles
 from lowpet.inference.scan_frames import Method
 from lowpet.training.additions import FaintLesions, HotSpots, Zeros
@@ -25,6 +26,7 @@ __all__ = [
     "FaintLesions",
     "GaussianFilter",
     "HotSpots",
+    "JointFrames",
     "KeepActivityd",
     "LoadPETd",
     "Method",

@@ -23,7 +23,8 @@ class Denoise(Transform):
 
     The image is [x, y, z], or [frames, x, y, z] with its channels first. It comes back in float32
     as the same kind of thing: an array, a tensor, or a MetaTensor with its affine and metadata.
-    Without an affine, z is taken to be the scanner's axis.
+    Without an affine, z is taken to be the scanner's axis. `anydose` denoises the frames together,
+    unless `overrides` has `{"joint_frames": False}`.
 
     Args:
         method: a name from `lowpet info`, or a bundle's folder.

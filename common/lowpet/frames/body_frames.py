@@ -1,0 +1,41 @@
+"""A scan's frames as the joint method reads them: one at a time, so none is held twice."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lowpet.steps import body
+from lowpet_data.volume import finite_or_zero
+
+
+class BodyFrames:
+    """The box around the body in each frame that has any noise, scaled to values near 1.
+
+    `numbers` are those frames' places in the scan, and `scales` what each was divided by.
+    """
+
+    def __init__(self, scan: np.ndarray) -> None:
+        self._scan = scan
+        self.numbers: list[int] = []
+        self.scales: list[float] = []
+        total = np.zeros_like(scan[..., 0], np.float32)
+        for number in range(scan.shape[3]):
+            frame = finite_or_zero(scan[..., number])
+            if frame.max() > frame.min():
+                self.numbers.append(number)
+                self.scales.append(float(np.abs(frame).mean(dtype=np.float64)))
+                total += frame / np.float32(self.scales[-1])
+        ends = body.body_box(torch.from_numpy(np.ascontiguousarray(total))[None, None])
+        self.box = tuple(map(slice, ends[::2], ends[1::2]))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: int) -> Tensor:
+        frame = np.array(self._scan[..., self.numbers[index]][self.box], np.float32, order="C")
+        return torch.from_numpy(frame).nan_to_num_(0, 0, 0).div_(self.scales[index])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
