@@ -55,7 +55,7 @@ def draw_curves(figure: SubFigure, before: Volume, after: Volume, frames: list[i
         places = np.array([frame.start_s + frame.duration_s / 2 for frame in before.frames]) / 60
     panels = figure.subplots(1, len(regions))
     for panel, (title, region) in zip(panels, regions.items(), strict=True):
-        noisy, clean = (region_curves(scan, np.int8(region))[0] for scan in (before, after))
+        noisy, clean = (region_curves(scan, region.astype(np.int8))[0] for scan in (before, after))
         panel.plot(places, noisy, "o", color="0.45", fillstyle="none", label="Before")
         panel.plot(places, clean, ".-", color="tab:blue", label="After")
         panel.set_title(title, fontsize=10)

@@ -94,7 +94,8 @@ def qc_figure(before: Volume, after: Volume) -> Figure:
         draw_frame(figure, pairs[0])
         return figure
     figure = Figure(figsize=(_WIDTH_INCHES, _CURVES_INCHES + sum(heights)), layout="constrained")
-    top, *rows = figure.subfigures(1 + len(pairs), height_ratios=[_CURVES_INCHES, *heights])
+    ratios = [_CURVES_INCHES, *heights]
+    top, *rows = figure.subfigures(len(ratios), height_ratios=ratios, squeeze=False)[:, 0]
     draw_curves(top, before, after, frames)
     for row, index, pair in zip(rows, frames, pairs, strict=True):
         row.suptitle(frame_title(before, index), fontsize=15, fontweight="bold")
