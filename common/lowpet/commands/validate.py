@@ -45,7 +45,7 @@ def validate(
         "--methods needs at least one method besides the input": bool(bundles),
         "--fwhm-mm must be above 0": fwhm_mm is None or fwhm_mm > 0,
         "--diameters-mm must be above 0": min(diameters_mm or [1]) > 0,
-        "--contrasts must be above 1, such as 2 for 2:1": min(contrasts, default=0) > 1,
+        "--contrasts must be 1.01 or more, such as 2 for 2:1": min(contrasts, default=0) >= 1.01,
         "--seed must be 0 or more": seed >= 0,
     }
     require(rules)

@@ -86,5 +86,8 @@ def _case(case: Case) -> Figure:
     ):
         axes.imshow(plane.T, origin="lower", aspect=case.aspect, interpolation="nearest", **style)
         axes.set(xticks=[], yticks=[], xlabel=name)
+        if case.added is not None and name in ("Before", "After"):
+            centre = np.unravel_index(case.added.argmax(), plane.shape)
+            axes.scatter(*centre, s=900, fc="none", ec="tab:orange", lw=0.8)
         axes.spines[:].set(visible=True, color=GREY)
     return figure

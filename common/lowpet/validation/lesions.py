@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,29 +14,9 @@ from lowpet_data.boxes import Box, grown
 from lowpet_data.errors import InputError
 
 # NEMA's sphere sizes, continued both ways, so that scans of one scanner share theirs.
-DIAMETERS_MM = (
-    0.4,
-    0.5,
-    0.6,
-    0.8,
-    1,
-    1.3,
-    1.7,
-    2.2,
-    2.8,
-    3.7,
-    4.7,
-    6,
-    8,
-    10,
-    13,
-    17,
-    22,
-    28,
-    37,
-    47,
-)
+DIAMETERS_MM = (0.5, 0.6, 0.8, 1, 1.3, 1.7, 2.2, 2.8, 3.7, 4.7, 6, 8, 10, 13, 17, 22, 28, 37, 47)
 FAINT_SNR = (5.0, 10.0)
+_BRIGHT_SNR = 12
 FIXED, FAINT = "fixed", "faint"
 _SIZES, _SMALLEST_IN_FWHM = 5, 1.15
 _OF_EACH_KIND, _FAINT_LESIONS = 10, 60
@@ -76,25 +57,15 @@ def plan_rounds(
             "its body has no room for a lesion: check its voxel size, --fwhm-mm and --diameters-mm"
         )
     larger = sizes[1:] or sizes
-    wanted: list[tuple[float, float | None]] = [
-        *((size, contrast) for size in sizes for contrast in [*contrasts] * _OF_EACH_KIND),
-        *((larger[index % len(larger)], None) for index in range(_FAINT_LESIONS)),
-    ]
-    rounds: list[list[Lesion]] = []
-    free: list[dict[float, np.ndarray]] = []
-    for index in rng.permutation(len(wanted)):
-        size, contrast = wanted[index]
-        number = next((n for n, room in enumerate(free) if room[size].any()), len(rounds))
-        if number == len(rounds):
-            rounds.append([])
-            free.append({each: np.ones(len(sites[each].voxels), bool) for each in sizes})
-        site = rng.choice(np.flatnonzero(free[number][size]))
-        rounds[number].append(_lesion(tissue, sites[size], site, size, contrast, rng))
-        for other in sizes:
-            apart_mm = (sites[other].voxels - sites[size].voxels[site]) * tissue.spacing_mm
-            least_mm = (size + other) / 2 + _GAP_IN_FWHM * tissue.fwhm_mm
-            free[number][other] &= np.linalg.norm(apart_mm, axis=1) > least_mm
-    return rounds
+    dim: list[tuple[float, float | None]] = []
+    bright: list[tuple[float, float | None]] = []
+    for size, contrast in product(sizes, contrasts):
+        usual = np.median(sites[size].levels / sites[size].noise) * _share_inside(size, tissue)
+        group = bright if (contrast - 1) * usual > _BRIGHT_SNR else dim
+        group += [(size, contrast)] * _OF_EACH_KIND
+    dim += [(larger[index % len(larger)], None) for index in range(_FAINT_LESIONS)]
+    # A network that sees bright lesions all around expects more, and so keeps more faint ones.
+    return [lesions for group in (dim, bright) for lesions in _placed(group, tissue, sites, rng)]
 
 
 def add_lesion(image: np.ndarray, lesion: Lesion, tissue: Tissue, noise: np.ndarray) -> None:
@@ -129,6 +100,36 @@ def box_around(voxel: Sequence[int], tissue: Tissue, reach_mm: ArrayLike) -> Box
     return grown(alone, np.ceil(np.divide(reach_mm, tissue.spacing_mm)), tissue.image.shape)
 
 
+def _placed(
+    wanted: list[tuple[float, float | None]],
+    tissue: Tissue,
+    sites: dict[float, Sites],
+    rng: np.random.Generator,
+) -> list[list[Lesion]]:
+    """Each size and contrast goes into the first round that still has room for it."""
+    rounds: list[list[Lesion]] = []
+    free: list[dict[float, np.ndarray]] = []
+    for index in rng.permutation(len(wanted)):
+        size, contrast = wanted[index]
+        number = next((n for n, room in enumerate(free) if room[size].any()), len(rounds))
+        if number == len(rounds):
+            rounds.append([])
+            free.append({each: np.ones(len(sites[each].voxels), bool) for each in sites})
+        site = rng.choice(np.flatnonzero(free[number][size]))
+        rounds[number].append(_lesion(tissue, sites[size], site, size, contrast, rng))
+        for other in sites:
+            apart_mm = (sites[other].voxels - sites[size].voxels[site]) * tissue.spacing_mm
+            least_mm = (size + other) / 2 + _GAP_IN_FWHM * tissue.fwhm_mm
+            free[number][other] &= np.linalg.norm(apart_mm, axis=1) > least_mm
+    return rounds
+
+
+def _share_inside(diameter_mm: float, tissue: Tissue) -> float:
+    """The mean inside a sphere of height 1, after the blur."""
+    distance_mm = np.linalg.norm(ball(diameter_mm, tissue.spacing_mm) * tissue.spacing_mm, axis=1)
+    return float(blurred_sphere(distance_mm, diameter_mm, tissue.fwhm_mm).mean())
+
+
 def _lesion(
     tissue: Tissue,
     sites: Sites,
@@ -138,8 +139,7 @@ def _lesion(
     rng: np.random.Generator,
 ) -> Lesion:
     level, noise = float(sites.levels[site]), float(sites.noise[site])
-    distance_mm = np.linalg.norm(ball(diameter_mm, tissue.spacing_mm) * tissue.spacing_mm, axis=1)
-    rise_at_twice = level * float(blurred_sphere(distance_mm, diameter_mm, tissue.fwhm_mm).mean())
+    rise_at_twice = level * _share_inside(diameter_mm, tissue)
     kind = FIXED
     if contrast is None:
         snr = math.exp(rng.uniform(*np.log(FAINT_SNR)))

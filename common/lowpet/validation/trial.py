@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from lowpet.metrics.removed import removed_in_sd
 from lowpet.validation.lesions import FAINT_SNR, Lesion, box_around, lesion_image, voxels_of
+from lowpet.validation.noise import robust_sd
 from lowpet.validation.scene import Scene
 from lowpet_data.errors import InputError
 from lowpet_data.volume import Volume
@@ -82,7 +83,7 @@ def run_trial(scene: Scene, method: Method) -> Trial:
         after, deviation = apply(before)
         kept = after - baseline
         for lesion in lesions:
-            rows.append(_row(scene, lesion, kept, deviation))
+            rows.append(_row(scene, lesion, before, kept, deviation))
             if lesion.snr >= FAINT_SNR[0]:
                 cases.append(_lesion_case(scene, lesion, rows[-1]["recovery"], before, after, kept))
     # How much of a little more noise gets through says how much is removed, whatever the anatomy.
@@ -92,10 +93,9 @@ def run_trial(scene: Scene, method: Method) -> Trial:
     grain = scene.tissue.noise.grain[at]
     spots, worst_spots = _unexplained(scene, baseline)
     totals = [image.sum(where=body, dtype=float) for image in (baseline, scene.tissue.image)]
+    let_through = robust_sd(passed[at] / grain) / robust_sd(probe[at] / grain)
     figures = {
-        "noise_removed": round(
-            float(1 - np.std(passed[at] / grain) / np.std(probe[at] / grain)), 4
-        ),
+        "noise_removed": round(1 - let_through, 4),
         "activity_change": float(totals[0] / totals[1] - 1),
         **spots,
     }
@@ -107,17 +107,18 @@ def worst(cases: list[Case]) -> list[Case]:
 
 
 def _row(
-    scene: Scene, lesion: Lesion, kept: np.ndarray, deviation: np.ndarray | None
+    scene: Scene, lesion: Lesion, before: np.ndarray, kept: np.ndarray, deviation: np.ndarray | None
 ) -> dict[str, Any]:
-    rise = float(kept[*voxels_of(lesion, scene.tissue).T].mean(dtype=float))
+    inside = tuple(voxels_of(lesion, scene.tissue).T)
+    recovery = float(kept[inside].sum() / (before[inside] - scene.tissue.image[inside]).sum())
     height = lesion_image(lesion, scene.tissue, 0)[1].item()
     error = abs(kept[lesion.voxel] - height)
     return {
         "diameter_mm": float(lesion.diameter_mm),
         "contrast": float(lesion.contrast),
         "snr": lesion.snr,
-        "recovery": rise / lesion.rise,
-        "kept": int(rise >= KEPT * lesion.rise),
+        "recovery": recovery,
+        "kept": int(recovery >= KEPT),
         "rise": lesion.rise / lesion.level,
         "covered": np.nan if deviation is None else float(error <= _Z95 * deviation[lesion.voxel]),
         "kind": lesion.kind,

@@ -76,6 +76,14 @@ def test_lesions_have_their_stated_height_and_the_noise_of_their_counts(scene):
     assert (squares / expected) ** 0.5 == pytest.approx(1, abs=0.2)
 
 
+def test_faint_lesions_share_no_round_with_bright_ones():
+    rounds = Scene(SCAN, replace(DESIGN, contrasts=[1.2, 9])).rounds
+    assert {frozenset(each.contrast == 9 for each in lesions) for lesions in rounds} == {
+        frozenset([True]),
+        frozenset([False]),
+    }
+
+
 def test_a_gaussian_keeps_and_removes_what_it_must(scene):
     trial = run_trial(scene, lambda scan: (ndimage.gaussian_filter(scan.data, 1), None))
     recoveries = pd.DataFrame(trial.lesions).groupby("diameter_mm")["recovery"].mean().to_dict()

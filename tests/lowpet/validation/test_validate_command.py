@@ -54,7 +54,7 @@ def test_a_study_folder_gives_a_report_and_a_run_that_name_no_patient(tmp_path):
         (SCAN.data[..., :1], {}, "too few slices"),
         (SCAN.data, {"diameters_mm": [90]}, "no room for a lesion"),
         (SCAN.data, {"fwhm_mm": 0.45}, "does not suit its 2 mm voxels"),
-        (SCAN.data, {"contrasts": [1]}, "--contrasts must be above 1"),
+        (SCAN.data, {"contrasts": [1]}, "--contrasts must be 1.01 or more"),
         (SCAN.data, {"methods": ["input"]}, "at least one method"),
     ],
 )
