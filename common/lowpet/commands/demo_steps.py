@@ -60,7 +60,7 @@ def demonstrate(folder: Path, *, minutes: float, tracking: bool) -> dict[str, An
         lowpet.train(recipe.folder, folder / "training", network, tracking=tracking, **options)
 
     log.info("5/5 Comparing them on the unseen mouse")
-    methods = [gaussian, network, "anydose"]
+    methods: list[str | Path] = [gaussian, network, "anydose"]
     result = lowpet.compare(
         folder / "unseen", folder, methods=methods, tracking=tracking, overwrite=True
     )

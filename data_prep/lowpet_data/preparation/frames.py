@@ -62,7 +62,8 @@ def _calibrated(scan: Volume) -> Volume:
         scan = in_units(scan, SUV)
     if not scan.calibration.decay or scan.units == SUV:
         return scan
-    scan = scan.derived(scan.data * np.float32(scan.calibration.decay).T, "corrected for decay")
+    factors = np.array(scan.calibration.decay, np.float32).T
+    scan = scan.derived(scan.data * factors, "corrected for decay")
     return replace(scan, calibration=Calibration(to_bq_per_ml=scan.calibration.to_bq_per_ml))
 
 
