@@ -164,7 +164,10 @@ def _is_header(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         start = file.read(1 << 14)
-    return all(re.search(rb"(?i)data %s\s*:" % key, start) for key in (b"filename", b"mode"))
+    return all(
+        re.search(rb"(?i)(^|[\r\n]|\xef\xbb\xbf)[ \t]*data %s\s*:" % key, start)
+        for key in (b"filename", b"mode")
+    )
 
 
 def _data_file(keys: Keys) -> Path:

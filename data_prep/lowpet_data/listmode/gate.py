@@ -27,6 +27,7 @@ from lowpet_data.listmode.splitting import progress_bar
 _DATA_FILE = "name of data file"
 # What lowpet adds to a realisation: a text of keys, and a tree of the whole scan's crystals.
 _NOTE, _CRYSTALS = "lowpet", "lowpet_crystals"
+_CRYSTAL_BRANCHES = ("rsectorID", "moduleID", "submoduleID", "crystalID", "x", "y", "z")
 _FRACTION, _START, _DURATION = "fraction of events", "start (ms)", "duration (ms)"
 _DELAYEDS = re.compile(r"(?i)delay(ed|s|eds)?(_?coincidences)?")
 _CUT_BRANCHES = ("eventID", "comptonPhantom", "energy")
@@ -102,8 +103,9 @@ class GateScan:
         A realisation carries those of its whole scan, so that their images have one grid.
         """
         if self.has_crystals:
-            table = _joined(self.root, _CRYSTALS, ["ids", "xyz_mm"])
-            return table["ids"], table["xyz_mm"]
+            table = _joined(self.root, _CRYSTALS, _CRYSTAL_BRANCHES)
+            stored = np.stack([table[name] for name in _CRYSTAL_BRANCHES], axis=1)
+            return stored[:, :4].astype(np.int64), stored[:, 4:]
         tree, branches = next(iter(self.trees.items()))
         places = [f"globalPos{axis}{side}" for side in "12" for axis in "XYZ"]
         if not (set(places) <= set(branches) and _id_branches(branches)):
@@ -135,7 +137,6 @@ class GateScan:
         total = self.counts["prompts"] + self.counts["delayeds"]
         with root_writers([files[-1] for files in outputs]) as writers, progress_bar(total) as bar:
             for tree, _, indices, columns in self._chunks():
-                self._require_flat(columns)
                 owners = split.assign(indices if isinstance(split, Shares) else self._ms(columns))
                 for realization, writer in enumerate(writers):
                     writer.append(tree, columns, owners == realization)
@@ -144,9 +145,8 @@ class GateScan:
             for realization, writer in enumerate(writers):
                 writer.add_texts({_NOTE: self._note(split, realization)})
                 if self.crystals:
-                    writer.append(
-                        _CRYSTALS, dict(zip(("ids", "xyz_mm"), self.crystals, strict=True))
-                    )
+                    table = (column for part in self.crystals for column in part.T)
+                    writer.append(_CRYSTALS, dict(zip(_CRYSTAL_BRANCHES, table, strict=True)))
         if self.hroot:
             for header, root in outputs:
                 self.hroot.write_changed(header, {_DATA_FILE: root.name})
@@ -171,11 +171,6 @@ class GateScan:
         values = {_FRACTION: part.fraction, _START: self.origin_ms + later_ms}
         values[_DURATION] = round(1000 * part.duration_s)
         return "".join(f"{key} := {value}\n" for key, value in values.items())
-
-    def _require_flat(self, columns: Columns) -> None:
-        for name, column in columns.items():
-            if column.dtype == object and not isinstance(column[0], str):
-                raise InputError(f"{self.root}: '{name}' holds lists, which GATE does not write")
 
 
 def _passes(hroot: Keys, columns: Columns) -> np.ndarray:
@@ -206,7 +201,7 @@ def _survey(root: Path, trees: dict[str, list[str]]) -> tuple[dict[str, int], in
             raise InputError(f"{root} has no time1 in '{tree}': have GATE write the times")
         for columns in read_columns(root, tree, ["time1"]):
             times = columns["time1"]
-            if times.dtype.kind != "f" or times.ndim > 1 or not (np.abs(times) < _MAX_S).all():
+            if not (np.abs(times) < _MAX_S).all():
                 raise InputError(f"{root} has times that are not seconds: it is damaged")
             low, high = min(low, float(times.min())), max(high, float(times.max()))
             counts[kind] += len(times)

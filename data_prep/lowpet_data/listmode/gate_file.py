@@ -27,6 +27,23 @@ def read_contents(path: Path) -> tuple[dict[str, list[str]], dict[str, str]]:
 def read_columns(
     path: Path, tree: str, branches: Sequence[str] | None = None, most: int | None = None
 ) -> Iterator[Columns]:
+    """Some entries at a time. Branches that are asked for by name must each hold one number."""
+    for columns in _iterated(path, tree, branches, most):
+        for name, column in columns.items():
+            if branches is None:
+                is_usual = column.dtype != object or isinstance(column[0], str)
+            else:
+                is_usual = column.ndim == 1 and column.dtype.kind in (
+                    "iu" if "ID" in name else "iuf"
+                )
+            if not is_usual:
+                raise InputError(f"{path}: '{name[:40]}' is not of the type that GATE writes")
+        yield columns
+
+
+def _iterated(
+    path: Path, tree: str, branches: Sequence[str] | None, most: int | None
+) -> Iterator[Columns]:
     with _opened(path) as file:
         names = None if branches is None else set(branches).__contains__
         for columns in file[tree].iterate(

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 _MOST_NUMBERS = 1 << 20
-_LEAST_SECTORS = 3
+_LEAST_SECTORS, _FARTHEST_MM = 3, 1e5
 # Half the hits lie within a quarter of a pitch of their crystal's axis; scatter widens that.
 _MOST_MISS_IN_PITCHES = 0.5
 
@@ -24,7 +24,7 @@ def fit_crystals(ids: np.ndarray, xyz_mm: np.ndarray) -> tuple[np.ndarray, np.nd
     sizes = (ids.max(axis=0).astype(np.int64) + 1).tolist()
     if ids.min() < 0 or math.prod(sizes) > _MOST_NUMBERS or sizes[0] < _LEAST_SECTORS:
         return None
-    if not np.isfinite(xyz_mm).all():
+    if not (np.abs(xyz_mm) < _FARTHEST_MM).all():
         return None
     xy = xyz_mm[:, 0] + 1j * xyz_mm[:, 1]
     turns, rows = _sectors(ids[:, 0], xy)
@@ -40,8 +40,9 @@ def fit_crystals(ids: np.ndarray, xyz_mm: np.ndarray) -> tuple[np.ndarray, np.nd
     if len(rings) < 2:
         return None
     pitch_across = 2 * np.pi * np.abs(crystals_xy).mean() * len(rings) / len(numbers)
+    outwards = np.exp(1j * np.angle(fitted_xy.mean()))
     misses = (
-        np.abs((local * np.exp(-1j * np.angle(fitted_xy[hit]))).imag) / max(pitch_across, 1e-9),
+        np.abs(((local - fitted_xy[hit]) / outwards).imag) / max(pitch_across, 1e-9),
         np.abs(z - fitted_z[hit]) / np.median(np.diff(rings)),
     )
     if max(map(np.median, misses)) > _MOST_MISS_IN_PITCHES:

@@ -23,6 +23,7 @@ _HALVES = np.dtype([("low", "<u4"), ("high", "<u2")])
 # Of bits 47 to 32. The top four are a Gray code, which is copied and not read.
 _TAG_BIT, _PROMPT_BIT, _KIND_MASK, _TIME_MARK = 1 << 11, 1 << 10, 0x0FF0, 0x0A00
 _OTHER_MODELS = {2000: "P4", 2001: "R4", 2002: "II", 2500: "Focus 220", 2501: "Focus 120"}
+_CONTINUOUS_BED_MODE = 5
 _SNIFFED_PACKETS, _LEAST_SOUND_SHARE = 1 << 14, 0.9
 
 
@@ -105,6 +106,11 @@ class InveonScan:
     def files(self) -> tuple[Path, ...]:
         """The header may be missing. A realisation always gets one, which holds its fraction."""
         return self.path, self.keys.path
+
+    @property
+    def bed_moves(self) -> bool:
+        is_continuous = self.keys.integer("acquisition_mode", 0) == _CONTINUOUS_BED_MODE
+        return is_continuous or self.keys.integer("bed_motion", 0) > 0
 
     def pairs(self) -> Iterator[CrystalPairs]:
         """Crystals are (ring, detector, 0). Events in a crystal that no Inveon has are dropped."""

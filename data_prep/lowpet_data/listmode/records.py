@@ -12,7 +12,7 @@ from lowpet_data.errors import InputError
 from lowpet_data.listmode.shares import BLOCK
 
 CHUNKS_AT_ONCE = 8
-_CHUNK_BYTES = 1 << 21
+_CHUNK_RECORDS, _CHUNK_BYTES = BLOCK // 2, 1 << 21  # the fastest, by the caches
 # Sorters may swap neighbouring records. A longer step back is a clock that was reset.
 JITTER_MS = 10
 
@@ -105,7 +105,9 @@ class RecordFile:
                 f"{8 * dtype.itemsize}-bit: copy it again"
             )
         # A power of two, so that no chunk straddles two of the random draw's blocks.
-        self.chunk_size = min(BLOCK, 1 << (_CHUNK_BYTES // dtype.itemsize).bit_length() - 1)
+        self.chunk_size = min(
+            _CHUNK_RECORDS, 1 << (_CHUNK_BYTES // dtype.itemsize).bit_length() - 1
+        )
 
     def __len__(self) -> int:
         return self._count

@@ -22,7 +22,7 @@ from lowpet_data.listmode.petlink_header import is_petlink
 from lowpet_data.suv import MAX_WEIGHT_KG
 
 _TEXTS, _WORDS = (0x00291010, 0x00291110), 0x7FE11010
-_XML_DOSE = re.compile(rb"(<InjectedDose\b[^<>]*>\s*)(\d{1,20}(?:\.\d{0,20})?)(?=[\sEe<])")
+_XML_DOSE = re.compile(rb"(<InjectedDose\b[^<>]*>\s*)(\d+(?:\.(\d*))?([Ee][+-]?\d+)?)(?=[\s<])")
 _SHORTEST_NAME, _SHORTEST_ID = 3, 6
 
 
@@ -128,8 +128,8 @@ def _scale_doses(dataset: Dataset, factor: float) -> None:
 
     def scaled(found: re.Match[bytes]) -> bytes:
         # Siemens' JSRecon needs as many digits as before, on both sides of the point.
-        point = "#" * (b"." in found[2])
-        digits = f"{point}0{len(found[2])}.{len(found[2].partition(b'.')[2])}f"
+        point, kind = "#" * (b"." in found[2]), "E" if found[4] else "f"
+        digits = f"{point}0{len(found[2])}.{len(found[3] or b'')}{kind}"
         return found[1] + format(float(found[2]) * factor, digits).encode()
 
     for element in dataset.iterall():

@@ -50,6 +50,8 @@ def scanner_of(scan: ListMode, given: Scanner | None) -> Scanner:
             f"'{given.name}' does not number crystals by ring and detector, as {scan.path} does: "
             "give --scanner a crystal map or a JSON file"
         )
+    if isinstance(scan, InveonScan) and scan.bed_moves:
+        raise InputError(f"{scan.path} has a moving bed, which lowpet cannot follow: {_WAY_ON}")
     # The preset of that name is for simulation, and has its crystals at their front faces.
     is_idealised = isinstance(scan, InveonScan) and given is PRESETS["inveon"]
     return _named(scan, None if is_idealised else given)

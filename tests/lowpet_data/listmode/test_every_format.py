@@ -22,6 +22,7 @@ from lowpet_data.listmode import (
     subject_name,
     write_realizations,
 )
+from lowpet_data.preparation.discovery import find_subjects
 from lowpet_data.reconstruction.listmode_scanner import scanner_of
 from support import raw_formats as raw
 
@@ -117,6 +118,15 @@ def test_a_scan_is_found_once_and_opens_by_any_of_its_files(tmp_path, kind):
     assert not any(map(is_unreadable, tmp_path.iterdir()))
     for file in filter(lambda file: file.exists(), open_listmode(source).files):
         assert open_listmode(file).path == source
+
+
+def test_prepare_finds_a_subject_in_each_format(tmp_path):
+    for name, (write, _) in FORMATS.items():
+        (tmp_path / name).mkdir()
+        write(tmp_path / name, raw.numbered_events())
+    assert {each.name: len(each.beds) for each in find_subjects(tmp_path)} == dict.fromkeys(
+        FORMATS, 1
+    )
 
 
 @each_format

@@ -140,6 +140,14 @@ def test_a_merged_file_in_no_order_is_cut_into_frames(tmp_path):
     assert read_volume(tmp_path / "a.nii").frame_count == 2
 
 
+@pytest.mark.parametrize("ids", [np.full(700, "x"), np.full(700, np.nan), np.zeros(700, "i4") - 9])
+def test_unusable_ids_are_refused(tmp_path, ids):
+    (tmp_path / "scan.hroot").write_text(HROOT)
+    raw.gate(tmp_path, raw.numbered_events(), {"rsectorID1": ids, "rsectorID2": ids})
+    with pytest.raises(InputError, match=r"not of the type|no prompts"):
+        lowpet.reconstruct(tmp_path / "scan.hroot", tmp_path / "a.nii")
+
+
 def test_a_colon_in_a_name_is_part_of_the_name(tmp_path):
     source = raw.gate(tmp_path, raw.numbered_events(), name="run.root:a.root")
     assert lowpet.decimate(source, tmp_path / "http:out")["realizations"][0]["file"].is_file()

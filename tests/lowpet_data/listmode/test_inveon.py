@@ -73,6 +73,13 @@ def test_events_in_crystals_that_do_not_exist_are_dropped(tmp_path):
     assert pairs.crystals.tolist() == [[[79, 319, 0], [1, 1, 0]]] * 695
 
 
+@pytest.mark.parametrize("line", ["bed_motion 2", "acquisition_mode 5"])
+def test_a_moving_bed_is_not_reconstructed(tmp_path, line):
+    source = raw.inveon(tmp_path, EVENTS, f"{line}\n{raw.INVEON_HEADER}")
+    with pytest.raises(InputError, match="moving bed"):
+        lowpet.reconstruct(source, tmp_path / "image.nii")
+
+
 def test_other_files_that_end_in_lst_are_refused(tmp_path):
     source = raw.inveon(tmp_path, EVENTS, raw.INVEON_HEADER.replace("5000", "2501"))
     with pytest.raises(InputError, match="Focus 120"):

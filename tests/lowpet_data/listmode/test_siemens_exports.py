@@ -63,6 +63,16 @@ def test_a_share_is_a_new_instance_with_every_dose_scaled(tmp_path, wrapping):
     assert (len(instances), len(series), source.read_bytes()) == (6, 6, stored)
 
 
+@pytest.mark.parametrize(("stated", "scaled"), [(b"370", b"074"), (b"3.70e+08", b"7.40E+07")])
+def test_a_dose_in_xml_keeps_its_digits(tmp_path, stated, scaled):
+    def edit(dataset):
+        dataset[0x00291020].value = raw.XML.replace(b"46500000.00", stated)
+
+    source = raw.siemens(tmp_path, EVENTS, "ptd", edit=edit)
+    first = lowpet.decimate(source, tmp_path / "out")["realizations"][0]["file"]
+    assert b"<InjectedDose>" + scaled + b"<" in first.read_bytes()
+
+
 def test_a_window_keeps_the_dose_and_starts_later(tmp_path):
     source = raw.siemens(tmp_path, EVENTS, "ptd")
     last = lowpet.decimate(source, tmp_path / "out", by="time")["realizations"][-1]
