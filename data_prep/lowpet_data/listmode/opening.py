@@ -135,5 +135,5 @@ def _find_rdf(path: Path) -> Path | None:
 def _refuse_rdf(path: Path) -> NoReturn:
     raise InputError(
         f"{path} is GE's RDF, which lowpet does not read: reconstruct the scan as short frames "
-        "with GE's software, and make pairs from those frames (docs/cohort.md)"
+        "with GE's software, and let lowpet prepare make pairs from those frames"
     )

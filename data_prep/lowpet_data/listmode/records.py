@@ -12,7 +12,7 @@ from lowpet_data.errors import InputError
 from lowpet_data.listmode.shares import BLOCK
 
 CHUNKS_AT_ONCE = 8
-_CHUNK_RECORDS, _CHUNK_BYTES = BLOCK // 2, 1 << 21  # the fastest, by the caches
+_CHUNK_RECORDS, _CHUNK_BYTES = BLOCK // 2, 1 << 21  # so that a chunk stays in the cache
 # Sorters may swap neighbouring records. A longer step back is a clock that was reset.
 JITTER_MS = 10
 
