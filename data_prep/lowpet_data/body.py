@@ -78,7 +78,7 @@ def filled_slices(mask: np.ndarray) -> np.ndarray:
 def ruling_hot_spot(image: np.ndarray, body: np.ndarray) -> np.ndarray:
     """A bladder or an injection site that would rule a squared error, with two voxels around it.
 
-    It is one connected part, over 8 times the tissue level, that fills under 1% of the body and
+    It is one connected part, over 8 times the tissue level, that fills under 2% of the body and
     holds over a third of its squared values. With no such part, the mask is empty.
     """
     hot = body & (scipy.ndimage.uniform_filter(image, 3) > 8 * root_weighted_level(image[body]))
@@ -86,6 +86,6 @@ def ruling_hot_spot(image: np.ndarray, body: np.ndarray) -> np.ndarray:
     squares = np.bincount(parts[hot], np.square(image[hot], dtype=float), minlength=1)
     spot = hot & (parts == squares.argmax())
     rules = squares.max() > np.square(image[body], dtype=float).sum() / 3
-    if rules and np.count_nonzero(spot) < 0.01 * np.count_nonzero(body):
+    if rules and np.count_nonzero(spot) < 0.02 * np.count_nonzero(body):
         return scipy.ndimage.binary_dilation(spot, iterations=2)
     return np.zeros_like(body)

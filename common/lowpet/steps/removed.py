@@ -9,7 +9,7 @@ from lowpet.steps.resampling import wide_mean
 from lowpet.steps.zeros import measured
 
 REACH = 32
-THRESHOLD = 4.0
+THRESHOLD = 3.9
 
 
 def with_spots_restored(result: Tensor, noisy: Tensor, threshold: float) -> Tensor:
@@ -30,16 +30,19 @@ def with_spots_restored(result: Tensor, noisy: Tensor, threshold: float) -> Tens
     wide = _smoothed_inside(middling, 4)
     rise = _rise(smoothed(smoothed(denoised, 1), 1))
     # Narrow spots get more chances to arise from noise.
-    of_narrow = _excess(narrow, 1.3 * rise, level, noise, around, threshold + 0.8)
+    of_narrow = _excess(narrow, 1.3 * rise, level, noise, around, threshold + 0.9)
     of_middling = _excess(middling, 0.75 * rise, level, noise, around, threshold)
     of_wide = _excess(wide, 0 * rise, level, noise, around, threshold)
     excess = torch.maximum(torch.maximum(of_narrow, of_middling), of_wide)
     doubt = narrow.abs() * (excess + 2).clamp(0, 1)
     # A Gaussian of variance v, filtered by itself, has (4 pi v)^-1.5 of its sum at its peak.
     peaks = (2 * excess).clamp(0, 1) * (excess == _local_maximum(excess)) * (4 * torch.pi) ** 1.5
-    spots = _smoothed_inside(peaks * (excess == of_wide) * wide * 11**1.5, 4)
-    spots = _smoothed_inside(spots + peaks * (excess == of_middling) * middling * 3**1.5, 2)
-    spots = _smoothed_inside(_smoothed_inside(spots + peaks * (excess == of_narrow) * narrow, 1), 1)
+    wide, middling = wide * (excess == of_wide), middling * (excess == of_middling)
+    # Every spot also gets a narrow core, for what its wider shape leaves at that width.
+    narrow = narrow - 2.48 * wide - 1.84 * middling
+    spots = _smoothed_inside(peaks * wide * 11**1.5, 4)
+    spots = _smoothed_inside(spots + peaks * middling * 3**1.5, 2)
+    spots = _smoothed_inside(_smoothed_inside(spots + peaks * narrow, 1), 1)
     return torch.cat([denoised + spots, (result[:, 1:].square() + doubt.square()).sqrt()], 1)
 
 
@@ -101,7 +104,7 @@ def _slice_offsets(removed: Tensor, weights: Tensor) -> Tensor:
     totals = patches.sum([2, 3], keepdim=True)
     offsets = totals / shares.sum([2, 3], keepdim=True)
     spread = (patches - offsets * shares).square().sum([2, 3], keepdim=True).sqrt()
-    return offsets * (totals.abs() / spread.clamp_min(1e-15) - 3).clamp(0, 1)
+    return offsets * (totals.abs() / spread.clamp_min(1e-15) - 4).clamp(0, 1)
 
 
 def _patch_sums(image: Tensor) -> Tensor:
@@ -110,9 +113,11 @@ def _patch_sums(image: Tensor) -> Tensor:
 
 def _noise(removed: Tensor, denoised: Tensor) -> Tensor:
     """Each voxel's SD: that of its surroundings, raised in hot places and in noisy end slices."""
-    squares, level = removed.square(), denoised.abs() + 1e-6
-    variance = wide_mean(squares, 5) * (1 + level / wide_mean(level, 5)) / 2 + 1e-20
-    by_slice = squares.sum([2, 3], keepdim=True) / variance.sum([2, 3], keepdim=True)
+    level = denoised.abs() + 1e-6
+    # From the mean size, which a lesion or a hot organ nearby raises less than the mean square.
+    variance = wide_mean(removed.abs(), 4).square() * (torch.pi / 2)
+    variance = variance * (0.3 + level / wide_mean(level, 4)) / 1.3 + 1e-20
+    by_slice = removed.square().sum([2, 3], keepdim=True) / variance.sum([2, 3], keepdim=True)
     return (variance * by_slice.clamp_min(1)).sqrt()
 
 

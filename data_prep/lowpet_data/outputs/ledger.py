@@ -13,7 +13,7 @@ from lowpet_data.outputs.released import released_files
 LEDGER_NAME = ".lowpet-files"
 # Viewers take every file in a series' folder for a slice, so slices speak for themselves.
 _SLICE_NAME, _SLICE_MARK = re.compile(r"lowpet_\d{5}\.dcm"), b"lowpet"
-_CHECKED_BYTES, _CHUNK_BYTES = 1 << 25, 1 << 20
+_CHECKED_BYTES, _CHUNK_BYTES = 1 << 22, 1 << 20
 _NAMED_FILES = 5
 
 
