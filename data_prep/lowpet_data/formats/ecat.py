@@ -13,8 +13,9 @@ from nibabel import ecat
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import ECAT
-from lowpet_data.formats.position import CTI_POSITIONS, centred_mm, scanner_affine
+from lowpet_data.formats.position import centred_mm, scanner_affine
 from lowpet_data.formats.raw import MAX_SIDE, Block, open_binary, read_blocks
+from lowpet_data.interfile.micropet_exam import CTI_POSITIONS
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
 from lowpet_data.suv import not_decay_corrected
 from lowpet_data.units import unit_name

@@ -12,7 +12,6 @@ from lowpet_data.formats.catalog import MICROPET, data_file
 from lowpet_data.formats.naming import written_data_file
 from lowpet_data.formats.note import header_note, note_in_comments, with_checked_note
 from lowpet_data.formats.position import (
-    CTI_POSITIONS,
     centred_mm,
     on_scanner_axes,
     scanner_affine,
@@ -20,18 +19,18 @@ from lowpet_data.formats.position import (
 )
 from lowpet_data.formats.raw import Block, read_blocks, write_blocks
 from lowpet_data.interfile.keys import MAX_HEADER_BYTES, Keys
-from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
+from lowpet_data.interfile.micropet_exam import (
+    CTI_POSITIONS,
+    read_injection,
+    read_moment,
+    read_position,
+)
 from lowpet_data.suv import not_decay_corrected
-from lowpet_data.units import BECQUERELS, KILOGRAMS
-from lowpet_data.volume import BQ_PER_ML, PET, Frame, Gate, Injection, Source, Volume
+from lowpet_data.volume import BQ_PER_ML, PET, Frame, Gate, Source, Volume
 
 _DTYPES = {1: "u1", 2: "<i2", 3: "<i4", 4: "<f4", 5: ">f4", 6: ">i2", 7: ">i4"}
 _UNITS = {1: "nCi/mL", 2: BQ_PER_ML}
 _MODALITIES = {1: "CT", 2: "SPECT"}
-_BQ_PER_DOSE_UNIT = {1: BECQUERELS["mci"], 2: BECQUERELS["mbq"]}
-_KG_PER_WEIGHT_UNIT = {
-    code: KILOGRAMS[unit] for code, unit in enumerate(("g", "oz", "kg", "lb"), 1)
-}
 _EMISSION, _DYNAMIC, _GATED = 2, 3, 4
 _END = "end_of_header"
 _UNDATED = datetime(2000, 1, 1, 12)
@@ -70,11 +69,11 @@ def read(path: Path) -> Volume:
     times = [Frame(f.number("frame_start", 0), f.number("frame_duration", 0)) for f in frames]
     volume = Volume(
         read_blocks(data_file(path, MICROPET), shape, dtype, blocks),
-        scanner_affine(_position(main), spacing_mm, centred_mm(shape, spacing_mm)),
+        scanner_affine(read_position(main), spacing_mm, centred_mm(shape, spacing_mm)),
         units=_UNITS.get(main.integer("calibration_units", 0), ""),
         frames=tuple(times) if all(time.duration_s > 0 for time in times) else (),
-        injection=_injection(main),
-        source=Source(MICROPET.name, path, _Header(main, frames), _position(main)),
+        injection=read_injection(main),
+        source=Source(MICROPET.name, path, _Header(main, frames), read_position(main)),
         modality=_MODALITIES.get(main.integer("modality", 0), PET),
         gates=(Gate(),) * len(frames) if gated else (),
     )
@@ -133,40 +132,12 @@ def _pointer(frame: Keys) -> int:
     return (sum(high) << 32) + (low + 2**32 if low < 0 else low)
 
 
-def _position(main: Keys) -> str:
-    return dict(enumerate(CTI_POSITIONS, 1)).get(main.integer("subject_orientation", 0), "HFS")
-
-
 def _spacing_mm(main: Keys) -> list[float]:
     in_plane_mm = 10 * main.number("pixel_size", 0)
     # The oldest headers give only the rings' pitch, which is two planes.
     plane_mm = 10 * main.number("axial_plane_size", 0) or 5 * main.number("axial_crystal_pitch", 0)
     others = {"x": in_plane_mm, "y": in_plane_mm, "z": plane_mm}
     return [main.positive(f"pixel_size_{axis}") or size for axis, size in others.items()]
-
-
-def _moment(main: Keys, key: str) -> datetime | None:
-    try:
-        moment = datetime.strptime(main.text(key, ""), "%a %b %d %H:%M:%S %Y")
-    except ValueError:
-        return None
-    # The scanner writes the epoch, in its own time zone, for a time that nobody entered.
-    return moment if moment.year > 1970 else None
-
-
-def _injection(main: Keys) -> Injection:
-    isotope = isotope_name(main.text("isotope", ""))
-    scanned, injected = _moment(main, "scan_time"), _moment(main, "injection_time")
-    bq = main.number("dose", 0) * _BQ_PER_DOSE_UNIT.get(main.integer("dose_units", 0), 0)
-    kg_per_unit = _KG_PER_WEIGHT_UNIT.get(main.integer("subject_weight_units", 0), 0)
-    return Injection(
-        activity_bq=bq or None,
-        half_life_s=main.positive("isotope_half_life") or HALF_LIVES_S.get(isotope),
-        delay_s=(scanned - injected).total_seconds() if scanned and injected else None,
-        weight_kg=main.number("subject_weight", 0) * kg_per_unit or None,
-        isotope=isotope,
-        tracer=main.text("injected_compound", ""),
-    )
 
 
 def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, object]:
@@ -200,17 +171,17 @@ def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, o
         return values
     # The source knows better whether its frames are gates or beds, and if its position was given.
     kept = ["version", "acquisition_mode", "time_frames"]
-    kept += ["subject_orientation"] if _position(carried) == position else []
+    kept += ["subject_orientation"] if read_position(carried) == position else []
     return {key: value for key, value in values.items() if not (key in kept and key in carried)}
 
 
 def _exam(volume: Volume, carried: Keys | None) -> dict[str, object]:
     injection = volume.injection
-    if carried and _injection(carried) == injection:
+    if carried and read_injection(carried) == injection:
         return {}
-    if carried and replace(_injection(carried), delay_s=None) == injection:
+    if carried and replace(read_injection(carried), delay_s=None) == injection:
         return {"decay_correction_applied": 0}
-    scanned = (carried and _moment(carried, "scan_time")) or _UNDATED
+    scanned = (carried and read_moment(carried, "scan_time")) or _UNDATED
     delay_s = injection.delay_s
     return {
         "isotope": injection.isotope or "Unknown",

@@ -25,8 +25,6 @@ _AXES = {
     "FFDL": "PLS",
 }
 _DIRECTIONS = dict(zip("RASLPI", np.vstack([np.eye(3), -np.eye(3)]), strict=True))
-# In the order of ECAT's codes, from 0, and of microPET's, from 1.
-CTI_POSITIONS = ("FFP", "HFP", "FFS", "HFS", "FFDR", "HFDR", "FFDL", "HFDL")
 
 
 def scanner_affine(position: str, spacing_mm: Sequence[float], first_mm: np.ndarray) -> np.ndarray:
