@@ -57,7 +57,7 @@ def resampled(case: Case) -> Iterator[Image]:
         offset = (np.array(part.noisy.shape) - 1) / 2 - matrix @ (shape - 1) / 2
         noisy, truth, body = (
             ndimage.affine_transform(np.float32(each), matrix, offset, shape, None, n, "nearest")
-            for each, n in ((part.noisy, order), (part.truth, max(order, 1)), (part.body, 0))
+            for each, n in ((part.noisy, order), (part.truth, order), (part.body, 0))
         )
         yield Image(name, noisy, truth, body > 0, finer)
 

@@ -1,8 +1,9 @@
-"""Denoising on the grid of the noise, for images that were resampled to a finer one."""
+"""Denoising on a coarser grid, for images that were resampled finer or are nearly empty."""
 
 import torch
 from torch import Tensor
 
+from lowpet.networks.smoothing import local_mean
 from lowpet.steps.resampling import resampled, wide_mean
 from lowpet.steps.zeros import measured
 
@@ -13,46 +14,64 @@ def on_noise_grid(scaled: Tensor) -> Tensor:
     Masked zeros stay zero, and do not darken their neighbours.
     """
     image = scaled[0, 0]
-    shape = [_side(image.permute(1, 2, 0)), _side(image.permute(2, 0, 1)), _side(image)]
+    least = 1 + _is_nearly_empty(scaled).to(scaled.dtype)
+    x, y = _side(image.permute(1, 2, 0), least), _side(image.permute(2, 0, 1), least)
+    shape = [x, y, _side(image, least)]
     if shape[0] * shape[1] * shape[2] < scaled.numel():
         share = resampled(measured(scaled).to(scaled.dtype), shape)
         scaled = resampled(scaled, shape) / share.clamp_min(0.35) * (share > 0.35)
     return scaled
 
 
-def _side(image: Tensor) -> int:
-    return int((image.shape[2] / _voxels_per_detail(image)).ceil().long())
+def _side(image: Tensor, least: Tensor) -> int:
+    voxels = torch.maximum(_voxels_per_detail(image), least)
+    return int((image.shape[2] / voxels).ceil().long())
+
+
+def _is_nearly_empty(scaled: Tensor) -> Tensor:
+    """Whether most of the activity is in specks, as at about one count for each voxel.
+
+    Filtered back-projection is as rough, but in its air, and shows that by its negative values.
+    """
+    size = scaled.abs().sum()
+    return ((scaled - local_mean(scaled)).abs().sum() > 0.68 * size) & (scaled.sum() > 0.8 * size)
 
 
 def _voxels_per_detail(image: Tensor) -> Tensor:
     """Along the last axis: the lag up to which the image is smooth, or how often values repeat.
 
-    Doubling the lag of a second difference quadruples it in a smooth image, and leaves it alone in
-    white noise. Reconstructions on their own grid lie between, at a lag of one voxel.
+    Doubling the lag of a second difference quadruples it in an interpolated image, and leaves it
+    alone in white noise. Reconstructions on their own grid lie between, and are left on it. Higher
+    powers heed the sharpest detail, so that an image with little noise does not lose its lesions.
     """
     step = max(1, int((torch.tensor(image.shape[0] * image.shape[1]) / 500).sqrt().long()))
     lines = image[::step, ::step]
     lag, voxels = 1, torch.ones_like(lines[:1, 0, 0])[0]
-    growth = _curvature(lines, 2) / _curvature(lines, 1)
     tissue = lines[..., 1:] > 0.2
     scattered = 2 * (tissue & (lines[..., :-1] == 0)).sum() > tissue.sum()
-    if bool((growth > 2.9) & ~scattered):
-        while bool(growth > 2.6) and lag < 32 and 8 * lag < lines.shape[2]:
+    if bool((_growth(lines, 1, 1.0) > 3.45) & ~scattered):
+        growth = torch.full_like(voxels, 4.0)
+        while bool(growth > 2.45) and lag < 32 and 8 * lag < lines.shape[2]:
             lag, before = lag + 1, growth
-            growth = _curvature(lines, 2 * lag) / _curvature(lines, lag)
-            voxels = voxels + ((before - 2.6) / (before - growth).clamp_min(1e-6)).clamp_max(1)
+            growth = _growth(lines, lag, 3.0)
+            voxels = voxels + ((before - 2.45) / (before - growth).clamp_min(1e-6)).clamp_max(1)
     changes = (tissue & (lines[..., 1:] != lines[..., :-1])).sum()
     repeats = tissue.sum() / changes.clamp_min(1)
     return torch.where((repeats > 1.8) & (repeats < 16), repeats, voxels)
 
 
-def _curvature(lines: Tensor, lag: int) -> Tensor:
-    """The mean relative second difference in tissue. Zeros, as of a mask, are left out."""
+def _growth(lines: Tensor, lag: int, power: float) -> Tensor:
+    return (_curvature(lines, 2 * lag, power) / _curvature(lines, lag, power)) ** (1 / power)
+
+
+def _curvature(lines: Tensor, lag: int, power: float) -> Tensor:
+    """The mean `power` of the relative second difference in tissue, with zeros left out."""
     length = max(lines.shape[2] - 2 * lag, 0)
     first, middle, last = lines[..., :length], lines[..., lag : lag + length], lines[..., 2 * lag :]
     weights = (first + 2 * middle + last).clamp(0, 2).square() * (first * middle * last != 0)
     size = first.abs() + 2 * middle.abs() + last.abs() + 1e-12
-    return (weights * (first - 2 * middle + last).abs() / size).sum() / (weights.sum() + 1) + 1e-9
+    curvature = ((first - 2 * middle + last).abs() / size) ** power
+    return (weights * curvature).sum() / (weights.sum() + 1) + 1e-20
 
 
 def refined(result: Tensor, coarse: Tensor, image: Tensor) -> Tensor:
@@ -67,7 +86,9 @@ def refined(result: Tensor, coarse: Tensor, image: Tensor) -> Tensor:
     finer = (image - resampled(coarse, shape) / share) * (image != 0)
     noise = wide_mean((coarse - result[:, :1]).square(), 2)
     energy = wide_mean(resampled(finer.square(), small, False), 2)
-    kept = resampled((1 - 0.5 * noise / energy.clamp_min(1e-20)).clamp_min(0), shape, False)
+    # The noise beyond the coarse grid, as a share of that within it.
+    beyond = torch.where(_is_nearly_empty(image), 12.0, 0.6)
+    kept = resampled((1 - beyond * noise / energy.clamp_min(1e-20)).clamp_min(0), shape, False)
     denoised = (resampled(result[:, :1], shape) / share + kept * finer) * measured(image)
     if result.shape[1] == 1:
         return denoised

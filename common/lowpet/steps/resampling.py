@@ -31,8 +31,8 @@ def _weights(before: int, after: int, sharp: bool, like: Tensor) -> Tensor:
     apart = (old[:, None] - new).abs() * min(before, after)
     if sharp:
         angle = (torch.pi * apart).clamp_min(1e-4)
-        weights = angle.sin() * (angle / 4).sin() / angle.square()
+        weights = angle.sin() * (angle / 6).sin() / angle.square()
     else:
         weights = (-apart.clamp_max(4).square()).exp()
-    weights = weights * (apart < (4 if sharp else 3))
+    weights = weights * (apart < (6 if sharp else 3))
     return weights / weights.sum(0)

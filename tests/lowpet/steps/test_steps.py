@@ -38,7 +38,7 @@ def test_the_tissue_level_is_the_data_packages(seed, hot, slices, signed):
 def test_resampling_follows_a_sine_and_a_wide_mean_is_near_a_gaussian():
     coarse, fine = ((np.arange(n) + 0.5) / n for n in (30, 100))
     wave = resampled(batch(np.sin(25 * coarse)[:, None, None]), [100, 1, 1]).flatten()
-    np.testing.assert_allclose(wave[14:-14], np.sin(25 * fine)[14:-14], atol=0.01)
+    np.testing.assert_allclose(wave[20:-20], np.sin(25 * fine)[20:-20], atol=0.01)
     spot = ball(SHAPE, (22, 24, 25), 4)
     expected = ndimage.gaussian_filter(spot, 4)
     np.testing.assert_allclose(
@@ -97,8 +97,18 @@ def test_only_the_axes_that_were_made_finer_are_coarsened(order):
         2:
     ]
     assert y == 24
-    assert 20 <= x <= 44
-    assert 20 <= z <= 44
+    assert 20 <= x <= 52
+    assert 20 <= z <= 52
+
+
+def test_a_scan_that_was_only_filtered_stays_on_its_grid():
+    assert noise_grid.on_noise_grid(batch(1 + 0.05 * noise(0, 1.5))).shape[2:] == SHAPE
+
+
+def test_scattered_counts_are_binned_and_noise_that_goes_negative_is_not():
+    counts = batch(np.random.default_rng(0).poisson(0.3, SHAPE) / 0.3)
+    assert noise_grid.on_noise_grid(counts).shape[2:] == (24, 24, 24)
+    assert noise_grid.on_noise_grid(batch(1 + 2 * noise(0))).shape[2:] == SHAPE
 
 
 def test_detail_that_the_coarse_grid_lacks_is_kept_if_no_noise_was_removed():
