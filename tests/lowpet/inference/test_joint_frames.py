@@ -144,3 +144,26 @@ def test_the_command_the_bundle_and_the_transform_agree(case, tmp_path):
         assert result.history[-1].endswith("frames together") == (name != "alone")
     channels = Denoise()(np.moveaxis(scan.data, 3, 0))
     np.testing.assert_allclose(np.moveaxis(channels, 0, 3), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: 0 * data,
+        lambda data: data[:, :, 12:13],
+        lambda data: data[14:17, 14:16, 10:13, :2],
+        lambda data: data[8:24, 8:24, 8:16, :3] - data.max(),
+    ],
+    ids=["empty", "one slice", "tiny", "negative"],
+)
+def test_odd_scans_keep_their_activity(joint, change):
+    data = change(scanned(subject()[..., :6]).data)
+    image, deviation = (each.data for each in joint.with_uncertainty(Volume(data, AFFINE)))
+    assert image.sum((0, 1, 2)) == pytest.approx(data.sum((0, 1, 2)), rel=1e-3)
+    assert np.isfinite(deviation).all()
+
+
+def test_a_scan_without_noise_changes_no_more_than_frame_by_frame(joint, alone):
+    truth = subject()[..., :10]
+    image, singly = (denoiser(Volume(truth, AFFINE)).data for denoiser in (joint, alone))
+    assert (errors(image, truth) < errors(singly, truth) + 0.003).all()
