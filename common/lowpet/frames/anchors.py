@@ -48,7 +48,7 @@ class Anchors:
             return cls(np.diag(1 / noise), np.diag(noise), np.eye(count))
         curves = np.linalg.eigh(covariance + _slow_curves(count))[1][:, -kept:]
         while curves.shape[1] < min(count, MAX_ANCHORS):
-            peaks = _peaks(smoothed, noise[:, None] * curves @ curves.T / noise)
+            peaks = _peaks(smoothed, curves, noise)
             if peaks.max() < PEAK_DEVIATIONS:
                 break
             curves = np.linalg.qr(np.c_[curves, np.arange(count) == peaks.argmax()])[0]
@@ -92,11 +92,12 @@ def _whitened_covariance(detail: Tensor, smoothed: Tensor) -> tuple[np.ndarray, 
     return coarse / noise / noise[:, None], noise / usual
 
 
-def _peaks(smoothed: Tensor, projection: np.ndarray) -> np.ndarray:
+def _peaks(smoothed: Tensor, curves: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """For each frame, how many standard deviations its worst place is from its projection."""
-    peaks = []
-    for frame, row in zip(smoothed, torch.from_numpy(projection).float(), strict=True):
-        projected, floor = torch.tensordot(row, smoothed, 1), 0.5 * frame.abs().mean()
+    components = torch.tensordot(torch.from_numpy(curves.T / noise).float(), smoothed, 1)
+    rows, peaks = torch.from_numpy(noise[:, None] * curves).float(), []
+    for frame, row in zip(smoothed, rows, strict=True):
+        projected, floor = torch.tensordot(row, components, 1), 0.5 * frame.abs().mean()
         # Roots make the noise of few counts nearly Gaussian, and alike in hot and cold places.
         roots = (frame.abs() + floor).sqrt() - (projected.abs() + floor).sqrt()
         apart = (roots + 2 * smooth(roots, 1)).abs()
