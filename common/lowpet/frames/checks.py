@@ -10,6 +10,8 @@ from lowpet.networks.smoothing import smoothed
 
 # The correlation of edges is below 0.1 between subjects, and 0.5 to 0.9 within one.
 ALIKE = 0.35
+# The two coarse bands' share of white noise, over the finest band's. No scan's noise has less.
+WHITE = 0.015
 SPOT_DEVIATIONS = 4.5
 REFIT_SIGMA = 8
 # Detail with under this share of the noise's variance is mostly noise, and is refitted less.
@@ -51,7 +53,7 @@ def fits(estimate: Tensor, frame: Tensor, spectrum: Tensor) -> bool:
     finest, _, *coarse = bands(frame - estimate)
     energy = wide(finest.square(), 4)
     weights = 1 / (energy + energy.mean() + 1e-20)
-    expected = (energy * weights).sum() * spectrum[2:].sum() / spectrum[0]
+    expected = (energy * weights).sum() * max(float(spectrum[2:].sum() / spectrum[0]), WHITE)
     found, own = (
         sum((band.square() * weights).sum() for band in each)
         for each in (coarse, list(bands(estimate))[2:])
