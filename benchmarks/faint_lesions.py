@@ -162,13 +162,16 @@ def main() -> None:
     parser.add_argument("--snr", default="5,7,10")
     parser.add_argument("--seed", type=int, default=9000)
     parser.add_argument("--subjects", type=int, default=3, help="of each simulated kind")
+    parser.add_argument("--repeats", type=int, default=3, help="of the real phantom")
     options = parser.parse_args()
     methods = {n: method_named(n) for n in ("input", "Gaussian", *options.methods.split(","))}
-    scenes = list(simulated_scenes(options.work, options.seed, options.subjects))
+    scenes = []
     if public := os.environ.get("LOWPET_TEST_DATA"):
         real = real_scene(Path(public))
         print(pd.DataFrame({n: background(real, m) for n, m in methods.items()}).T.round(3))
-        scenes += [real] * 3
+        scenes += [real] * options.repeats
+    if options.subjects:
+        scenes += simulated_scenes(options.work, options.seed, options.subjects)
     rows = pd.DataFrame(
         row
         for seed, scene in enumerate(scenes)
