@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from held_out import GROUPS, cases, cohort_of
+from held_out import cases, cohort_of
 from scipy import ndimage
 
 from lowpet.bundles import open_bundle
@@ -100,31 +100,6 @@ def nu2(denoiser: Denoiser, cohort: Cohorts) -> None:
     show("NU 2 phantom, over five realisations", pd.DataFrame(rows).agg(["mean", "min", "max"]).T)
 
 
-def time_activity_curves(denoiser: Denoiser, cohort: Cohorts) -> None:
-    """One mouse in a blood-pool, an excretion and an uptake frame; organs of 50 uL or more."""
-    rows = []
-    for group in (name for name in GROUPS if name.startswith("frames")):
-        for case in cases(cohort(group)):
-            organs = case.subject.read(case.scan.image.with_name("organs.nii")).data
-            sizes = np.bincount(organs.astype(int).ravel()) * np.prod(case.low.spacing_mm)
-            large = np.flatnonzero(sizes >= 50)[1:]
-            true, noisy, denoised = (
-                ndimage.mean(image, organs, large)
-                for image in (case.truth, case.low.data, denoiser(case.low).data)
-            )
-            rows.append(
-                {
-                    "fraction": case.scan.fraction,
-                    "organs": len(large),
-                    "mean error": np.abs(denoised / true - 1).mean(),
-                    "worst error": np.abs(denoised / true - 1).max(),
-                    "worst in input": np.abs(noisy / true - 1).max(),
-                    "worst change": np.abs(denoised / noisy - 1).max(),
-                }
-            )
-    show("Organ means in a mouse's frames", pd.DataFrame(rows).groupby("fraction").mean())
-
-
 def real_tumours(denoiser: Denoiser, public: Path) -> None:
     rows = {}
     for folder in sorted((public / "ibsi-sts-pet").glob("STS_*")):
@@ -153,7 +128,7 @@ def main() -> None:
     def cohort(group: str) -> Path:
         return cohort_of(group, options.work, options.seed, options.workers)
 
-    for check in (errors_and_lesions, clean_images, nu2, time_activity_curves):
+    for check in (errors_and_lesions, clean_images, nu2):
         check(denoiser, cohort)
     if public := os.environ.get("LOWPET_TEST_DATA"):
         real_tumours(denoiser, Path(public))

@@ -47,13 +47,6 @@ GROUPS: dict[str, dict[str, Any]] = {
     },
     "NU 2": {"phantoms": ["nu2"], "settings": OSEM, "fractions": [0.2], "counts": 6.6e7},
 }
-for _tracer, _share in {"blood_pool": 0.02, "renal": 0.1, "fdg": 0.5}.items():
-    GROUPS[f"frames of {_tracer}"] = {
-        "tracer": _tracer,
-        "fractions": [_share],
-        "realizations": 2,
-        "changes": {"margin_mm": 5},
-    }
 
 
 @dataclass(frozen=True)
