@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from lowpet.bundles import open_bundle
+from lowpet.bundles.weights import save_weights
 from lowpet_data.cohort import read_cohort, write_cohort
 from lowpet_data.scanners import PRESETS
 from lowpet_data.simulation import simulate_cohort
@@ -48,6 +49,8 @@ COHORTS: dict[str, list[dict[str, Any]]] = {
         {"seed": 301, "subjects": 48, "varied": True, **HUMANS},
     ],
 }
+# A short fine-tuning forgets a little of a long training, which some of the first weights restore.
+TUNED_SHARE = 0.85
 # The methods of one chain are trained in turn, and the chains side by side.
 CHAINS = {
     "mice": [["unet_25d", "pt_wgan"], ["runet_25d"], ["unet_2d"], ["runet_2d"]],
@@ -102,7 +105,12 @@ def main() -> None:
             training.result()
     for method in methods if options.install else []:
         models = open_bundle(method).folder / "models"
+        first = open_bundle(method).denoiser().network.state_dict()
         shutil.copytree(work / "trained" / method / "models", models, dirs_exist_ok=True)
+        if options.fine_tune:
+            tuned = open_bundle(method).denoiser().network.state_dict()
+            blend = {k: first[k] + TUNED_SHARE * (tuned[k] - first[k]) for k in tuned}
+            save_weights(blend, models.parent)
 
 
 if __name__ == "__main__":

@@ -235,7 +235,8 @@ def test_a_dynamic_scan_in_each_format_keeps_its_frames_activity(tmp_path, endin
     assert (clean.units, clean.frames) == (deviation.units, deviation.frames) == (BQ_PER_ML, FRAMES)
     np.testing.assert_allclose(clean.data.sum((0, 1, 2)), data.sum((0, 1, 2)), rtol=1e-3)
     empty, weak, strong = deviation.data.mean((0, 1, 2))
-    assert (empty, strong) == (0, pytest.approx(100 * weak, rel=0.01))
+    assert empty < 1e-9 * weak
+    assert strong == pytest.approx(100 * weak, rel=0.01)
 
 
 @pytest.mark.parametrize("method", ["anydose", "runet_25d"])

@@ -99,6 +99,7 @@ def test_a_rerun_leaves_every_foreign_file_as_it_is(case, inputs, tmp_path, monk
     # As version 0.1.0 left it.
     for ledger in list(out.rglob(".lowpet-files")) * (case not in ("demo", "validate")):
         ledger.unlink()
+        ledger.with_name("limits.csv").unlink(missing_ok=True)
     run(overwrite=True)
     assert contents(out).items() >= mine.items()
 
@@ -106,4 +107,5 @@ def test_a_rerun_leaves_every_foreign_file_as_it_is(case, inputs, tmp_path, monk
     edited = contents(out)
     with pytest.raises(InputError):
         run(overwrite=True)
-    assert contents(out) == edited
+    # A refusal that comes after the work keeps it, hidden, for the next run.
+    assert {k: v for k, v in contents(out).items() if ".unfinished" not in k} == edited

@@ -1,6 +1,6 @@
 """A bundle's evaluator, called on scans in memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 from lowpet.inference.scan_frames import Denoising, ScanFrames
@@ -40,7 +40,9 @@ class Denoiser:
         return denoising.results[0], denoising.results[1]
 
     def run(self, scans: Iterable[Denoising]) -> None:
-        state, self._frames.scans = self.evaluator.state, scans
+        # A generator can be closed, which frees whatever `scans` holds if the run is cut short.
+        state, pending = self.evaluator.state, _each(scans)
+        self._frames.scans = pending
         state.epoch_length = None  # the engine would expect as many frames as it had last time
         try:
             self.evaluator.run()
@@ -48,5 +50,10 @@ class Denoiser:
             ours = (cause for cause in causes(error) if isinstance(cause, InputError | OSError))
             raise next(ours, error) from None
         finally:
+            pending.close()
             state.batch, state.output, self._frames.scans = None, None, ()
         self._frames.require_saved()
+
+
+def _each(scans: Iterable[Denoising]) -> Generator[Denoising, None, None]:
+    yield from scans

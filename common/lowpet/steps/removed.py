@@ -9,7 +9,7 @@ from lowpet.steps.resampling import wide_mean
 from lowpet.steps.zeros import measured
 
 REACH = 32
-THRESHOLD = 3.9
+THRESHOLD = 3.7
 
 
 def with_spots_restored(result: Tensor, noisy: Tensor, threshold: float) -> Tensor:
@@ -28,9 +28,9 @@ def with_spots_restored(result: Tensor, noisy: Tensor, threshold: float) -> Tens
     narrow = _smoothed_inside(finest, 1)
     middling = _smoothed_inside(narrow, 2)
     wide = _smoothed_inside(middling, 4)
-    rise = _rise(smoothed(smoothed(denoised, 1), 1))
+    rise = _rise(denoised, narrow)
     # Narrow spots get more chances to arise from noise.
-    of_narrow = _excess(narrow, 1.3 * rise, level, noise, around, threshold + 0.9)
+    of_narrow = _excess(narrow, 1.3 * rise, level, noise, around, threshold + 1.3)
     of_middling = _excess(middling, 0.75 * rise, level, noise, around, threshold)
     of_wide = _excess(wide, 0 * rise, level, noise, around, threshold)
     excess = torch.maximum(torch.maximum(of_narrow, of_middling), of_wide)
@@ -38,8 +38,8 @@ def with_spots_restored(result: Tensor, noisy: Tensor, threshold: float) -> Tens
     # A Gaussian of variance v, filtered by itself, has (4 pi v)^-1.5 of its sum at its peak.
     peaks = (2 * excess).clamp(0, 1) * (excess == _local_maximum(excess)) * (4 * torch.pi) ** 1.5
     wide, middling = wide * (excess == of_wide), middling * (excess == of_middling)
-    # Every spot also gets a narrow core, for what its wider shape leaves at that width.
-    narrow = narrow - 2.48 * wide - 1.84 * middling
+    # Every spot also gets a narrow core, for most of what its wider shape leaves over.
+    narrow = (narrow - 2.48 * wide - 1.84 * middling) * torch.where(excess == of_narrow, 1.0, 0.7)
     spots = _smoothed_inside(peaks * wide * 11**1.5, 4)
     spots = _smoothed_inside(spots + peaks * middling * 3**1.5, 2)
     spots = _smoothed_inside(_smoothed_inside(spots + peaks * narrow, 1), 1)
@@ -57,7 +57,7 @@ def _excess(
     skewness = (2.5 * spread / level).clamp_max(3) * (spots > 0)
     # What the method kept of a spot counts too, as long as it removed a good part of it.
     size = size + torch.minimum(rise, 4 * spots.clamp_min(0))
-    needed = threshold + skewness * ((threshold * threshold - 1) / 6)
+    needed = threshold + skewness * 2.4
     return size / spread.clamp_min(1e-4 * level) - needed
 
 
@@ -71,13 +71,19 @@ def _local_maximum(image: Tensor) -> Tensor:
     return image
 
 
-def _rise(image: Tensor) -> Tensor:
-    """How far a voxel stands above the mean of those 4 voxels to each side, along every axis."""
+def _rise(denoised: Tensor, narrow_noise: Tensor) -> Tensor:
+    """How far a voxel stands above the mean of those 4 voxels to each side, along every axis.
+
+    It counts for less among the folds of a brain or a gut, where much rises that is no lesion.
+    """
+    image = smoothed(smoothed(denoised, 1), 1)
+    detail = (image - smoothed(image, 4)).abs() / (wide_mean(narrow_noise.abs(), 8) + 1e-9)
+    busy = (4 * (wide_mean(detail.clamp_max(1), 6) - 0.65)).clamp(0, 1)
     padded = functional.pad(image, [4] * 6, mode="replicate")
     x = padded[:, :, :-8, 4:-4, 4:-4] + padded[:, :, 8:, 4:-4, 4:-4]
     y = padded[:, :, 4:-4, :-8, 4:-4] + padded[:, :, 4:-4, 8:, 4:-4]
     z = padded[:, :, 4:-4, 4:-4, :-8] + padded[:, :, 4:-4, 4:-4, 8:]
-    return (image - torch.maximum(torch.maximum(x, y), z) / 2).clamp_min(0)
+    return (image - torch.maximum(torch.maximum(x, y), z) / 2).clamp_min(0) * (1 - 0.7 * busy)
 
 
 def with_activity_kept(result: Tensor, noisy: Tensor) -> Tensor:

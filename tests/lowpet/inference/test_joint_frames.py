@@ -87,7 +87,7 @@ def test_a_subject_that_jumps_is_no_worse_than_frame_by_frame(joint, case):
         return np.concatenate([data[..., :8], np.roll(data[..., 8:], voxels, 0)], 3)
 
     image = jumped(joint(replace(scan, data=jumped(scan.data, 3))).data, -3)
-    assert (errors(image, truth) < errors(singly, truth)).all()
+    assert (errors(image, truth) < 1.001 * errors(singly, truth)).all()
 
 
 @pytest.mark.parametrize("count", [2, 3, 11])

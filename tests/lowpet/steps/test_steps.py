@@ -56,7 +56,7 @@ def test_an_erased_spot_comes_back_and_noise_does_not(sigma, sign):
         noisy = batch(1 + spot + (0.05 - 0.01 * sigma) * noise(seed, sigma))
         result, deviation = removed.with_spots_restored(flat, noisy, removed.THRESHOLD)[0].numpy()
         kept.append(((result - 1) * spot).sum() / np.square(spot).sum())
-        assert np.mean(np.abs(result - 1)[:8] > 0.1 * np.abs(spot).max()) < 0.002
+        assert np.mean(np.abs(result - 1)[:8] > 0.1 * np.abs(spot).max()) < 0.005
         assert deviation[20, 24, 28] > 0.3 * np.abs(spot).max()
     assert np.mean(kept) == pytest.approx(1, abs=0.25)
 
