@@ -19,6 +19,7 @@ _VALIDATIONS = 12
 _MAX_SECONDS_BETWEEN_VALIDATIONS = 60
 _MAX_SHARE_VALIDATING = 0.1
 _STEPS_PER_LOSS_CHECK = 20
+_HOTTEST_TISSUE = 20
 
 
 class DivergedError(InputError):
@@ -109,7 +110,9 @@ class Validator:
             args, kwargs = extras or ((), {})
             prediction = engine.inferer(image, engine.network, *args, **kwargs)
             loss, label = engine.loss_function(prediction, label).mean(), middle(label, prediction)
-            error = prediction[:, :1] - label
+            # One bladder would otherwise be the whole of the NRMSE.
+            tissue = label.abs() < _HOTTEST_TISSUE
+            error, label = (prediction[:, :1] - label) * tissue, label * tissue
             totals += torch.stack([loss, error.square().sum(), label.square().sum()])
         val_loss, squared_error, squared_label = (averaged(totals) / len(self.batches)).tolist()
         return {"val_loss": val_loss, "val_nrmse": math.sqrt(squared_error / squared_label)}
