@@ -14,7 +14,7 @@ from lowpet.bundles import shipped_bundles
 
 # MONAI works without these, but imports each one that it finds, which takes it two seconds.
 _OPTIONAL = (
-    *("h5py", "matplotlib", "mlflow", "onnx", "onnxruntime", "pandas", "requests"),
+    *("h5py", "jsonschema", "matplotlib", "mlflow", "onnx", "onnxruntime", "pandas", "requests"),
     *("scipy.signal", "skimage", "sklearn", "tifffile"),
 )
 
