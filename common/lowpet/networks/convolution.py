@@ -46,6 +46,7 @@ def _winograd(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     mixed = features.new_empty(6, groups, planes.shape[1])
     mixing = features.new_tensor(_INPUTS).expand(groups, 6, 6)
     torch.bmm(mixing, planes.unfold(0, 6, 4).mT, out=mixed.transpose(0, 1))
+    del planes  # a large tile's copies take hundreds of megabytes each
     kernels = torch.einsum("px,oixyz->poyzi", weight.new_tensor(_KERNEL) / 24, weight)
     products = features.new_empty(groups, 6, y, z, len(weight))
     for point, kernel in enumerate(kernels):
@@ -55,5 +56,6 @@ def _winograd(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
             part, kernel.permute(0, 3, 1, 2), bias if point == 1 else None, 1, 1
         )
         products[:, point] = part.permute(0, 2, 3, 1)
+    del mixed, part
     result = features.new_tensor(_OUTPUTS) @ products.flatten(2)
     return result.view(1, 4 * groups, y, z, -1)[:, :x].permute(0, 4, 1, 2, 3)
