@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from ignite.engine import Events
-from monai.data import MetaTensor
+from monai.data import DataLoader, Dataset, MetaTensor
 from monai.transforms import Compose, LoadImaged, ScaleIntensityd
 
 import lowpet
@@ -47,6 +47,23 @@ def test_arrays_and_tensors_come_back_as_they_came_and_a_used_transform_pickles(
     assert array.std() < before.std()
     with pytest.raises(InputError, match=r"found \[28, 24\]"):
         denoise(scan.data[..., 0])
+
+
+@pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
+def test_it_runs_in_each_worker_of_a_users_data_loader(scan):
+    images = [scan.data[None], 2 * scan.data[None]]
+    loader = DataLoader(Dataset(images, Denoise("gaussian")), num_workers=2)
+    for image, result in zip(images, loader, strict=True):
+        np.testing.assert_array_equal(result[0], Denoise("gaussian")(image))
+
+
+def test_it_leaves_a_users_random_numbers_alone(scan):
+    torch.manual_seed(0)
+    expected = torch.rand(1), torch.rand(1)
+    torch.manual_seed(0)
+    torch.rand(1)
+    Denoise("gaussian")(scan.data)
+    assert torch.rand(1) == expected[1]
 
 
 def test_monais_inferers_transforms_and_handlers_work_by_an_override():

@@ -7,7 +7,7 @@ from lowpet.inference.scan_frames import Method
 from lowpet.training.additions import FaintLesions, HotSpots, Zeros
 from lowpet.training.augmentation import NoiseVariety
 from lowpet.transforms.denoise import Denoise, Denoised
-from lowpet.transforms.scans import LoadPETd, SavePETd
+from lowpet.transforms.scans import FrameDataset, LoadPETd, SavePETd
 from lowpet.transforms.steps import (
     BackToScand,
     CropToBodyd,
@@ -24,6 +24,7 @@ __all__ = [
     "Denoise",
     "Denoised",
     "FaintLesions",
+    "FrameDataset",
     "GaussianFilter",
     "HotSpots",
     "JointFrames",

@@ -1,17 +1,28 @@
 """Reading and saving, in place of MONAI's own transforms, which lose a PET image's units."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from monai.config import KeysCollection
-from monai.data import MetaTensor
+from monai.data import IterableDataset, MetaTensor
 from monai.transforms import MapTransform
 
 from lowpet.inference.scan_frames import ScanFrames
 from lowpet_data.formats import read_volume
 from lowpet_data.volume import Volume
+
+
+class FrameDataset(IterableDataset):
+    """MONAI's `IterableDataset`, but whole in any process.
+
+    That one takes only its share of the items in a worker of a user's own `DataLoader`.
+    """
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.transform, self.data) if self.transform else iter(self.data)
 
 
 class LoadPETd(MapTransform):
