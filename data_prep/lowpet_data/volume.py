@@ -125,6 +125,14 @@ class Volume:
         """A view of one frame's voxels. A static image has frame 0."""
         return self.data[..., index] if self.data.ndim == 4 else self.data
 
+    @property
+    def looks_like_ct(self) -> bool:
+        """By its air at -1000 HU, whatever its header says."""
+        sample = self.frame(0)[::2, ::2, ::2]
+        air = np.count_nonzero((sample > -1100) & (sample < -900))
+        below_water = np.count_nonzero((sample > -850) & (sample < -150))
+        return bool(air > 0.05 * sample.size and air > 2 * below_water)
+
     def require_pet(self, name: Path | str = "this image") -> None:
         """Refuse a CT or MR: by its header or, for a CT without one, by its air at -1000 HU.
 
@@ -137,11 +145,7 @@ class Volume:
                 f"{name} has a largest value of {peak:.3g}, and the limits are {1 / MAX_VALUE:g} "
                 f"and {MAX_VALUE:g}: check its header's byte order and scale factor"
             )
-        sample = self.frame(0)[::2, ::2, ::2]
-        air = np.count_nonzero((sample > -1100) & (sample < -900))
-        below_water = np.count_nonzero((sample > -850) & (sample < -150))
-        is_ct = air > 0.05 * sample.size and air > 2 * below_water
-        if self.modality != PET or is_ct:
+        if self.modality != PET or self.looks_like_ct:
             kind = "CT, by its values near -1000" if self.modality == PET else self.modality
             raise InputError(f"{name} is {kind}, not PET: give the PET scan")
 

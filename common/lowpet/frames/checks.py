@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lowpet.frames.bands import bands, noise_variance, smooth, wide
 from lowpet.networks.smoothing import smoothed
+from lowpet.steps.removed import spot_spread
 
 # The correlation of edges is below 0.1 between subjects, and 0.5 to 0.9 within one.
 ALIKE = 0.35
@@ -85,13 +86,12 @@ def own_spots(estimate: Tensor, frame: Tensor) -> Tensor:
         planes = left.square().sum(others, keepdim=True) / variance.sum(others, keepdim=True)
         variance *= planes.clamp_min(1)
     noise, spots = variance.sqrt(), torch.zeros_like(left)
-    finest = _inside(left, 1)
+    finest, around = _inside(left, 1), wide(noise, 12)[None, None]
     # With few counts, one bright voxel would pass for a spot.
     narrow = _inside(left.clamp(-3 * noise, 3 * noise), 1, 1)
     for step, sharper in ((2, _inside(finest, 1)), (1, finest)):
         found = _inside(narrow, step)
-        # The mean root of |z| is 0.822 in Gaussian noise, and spots hardly raise it.
-        spread = noise * (wide((found.abs() * noise).sqrt(), 12) / wide(noise, 12) / 0.822).square()
+        spread = spot_spread(found.abs()[None, None], noise[None, None], around)[0, 0]
         # Few counts give bright clumps more often than a Gaussian does.
         needed = SPOT_DEVIATIONS + 4 * (spread / level).clamp_max(1) * (found > 0)
         excess = (found.abs() / spread.clamp_min(1e-4 * level) - needed).clamp(0, 0.3)

@@ -22,7 +22,8 @@ def with_spots_restored(result: Tensor, noisy: Tensor, threshold: float) -> Tens
     denoised = result[:, :1]
     # A network's answer inside a mask's zeros is not trained, and is not used.
     removed = (noisy - denoised) * measured(noisy)
-    level, noise = denoised.abs() + 1e-6, _noise(removed, denoised)
+    level = denoised.abs() + 1e-6
+    noise = _noise(removed, level)
     around = wide_mean(noise, 12)
     finest = _smoothed_inside(removed, 1)
     narrow = _smoothed_inside(finest, 1)
@@ -46,13 +47,21 @@ def with_spots_restored(result: Tensor, noisy: Tensor, threshold: float) -> Tens
     return torch.cat([denoised + spots, (result[:, 1:].square() + doubt.square()).sqrt()], 1)
 
 
+def spot_spread(size: Tensor, noise: Tensor, around: Tensor) -> Tensor:
+    """The SD that noise gives spots of one width, from their `size` and each voxel's `noise`.
+
+    `around` is the noise's `wide_mean` over 12 voxels.
+    """
+    # The mean root of |z| is 0.822 in Gaussian noise, and spots hardly raise it.
+    return noise * (wide_mean((size * noise).sqrt(), 12) / around / 0.822).square()
+
+
 def _excess(
     spots: Tensor, rise: Tensor, level: Tensor, noise: Tensor, around: Tensor, threshold: float
 ) -> Tensor:
     """By how many SDs the removed `spots` of one width pass the `threshold`."""
     size = spots.abs()
-    # The mean root of |z| is 0.822 in Gaussian noise, and spots hardly raise it.
-    spread = noise * (wide_mean((size * noise).sqrt(), 12) / around / 0.822).square()
+    spread = spot_spread(size, noise, around)
     # Few counts give bright clumps more often than a Gaussian does, as Cornish and Fisher say.
     skewness = (2.5 * spread / level).clamp_max(3) * (spots > 0)
     # What the method kept of a spot counts too, as long as it removed a good part of it.
@@ -117,9 +126,8 @@ def _patch_sums(image: Tensor) -> Tensor:
     return functional.avg_pool3d(functional.pad(image, [0, 0, 0, 5, 0, 5]), [6, 6, 1])
 
 
-def _noise(removed: Tensor, denoised: Tensor) -> Tensor:
+def _noise(removed: Tensor, level: Tensor) -> Tensor:
     """Each voxel's SD: that of its surroundings, raised in hot places and in noisy end slices."""
-    level = denoised.abs() + 1e-6
     # From the mean size, which a lesion or a hot organ nearby raises less than the mean square.
     variance = wide_mean(removed.abs(), 4).square() * (torch.pi / 2)
     variance = variance * (0.3 + level / wide_mean(level, 4)) / 1.3 + 1e-20

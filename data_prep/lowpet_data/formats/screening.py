@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import DICOM, stem
 from lowpet_data.volume import PET, SUV, Volume
 
@@ -32,7 +31,7 @@ def reason_to_skip(volume: Volume, path: Path) -> str:
         return ""
     if volume.units in ("1/cm", "1/mm", "HU"):
         return f"an image in {volume.units}, not PET"
-    if _is_ct(volume):
+    if volume.looks_like_ct:
         return "CT, by its values near -1000"
     named = bool(_LABEL_NAME.search(stem(path).replace("_", " ")))
     has_unit = "Bq" in volume.units or "Ci" in volume.units or SUV in volume.units
@@ -42,14 +41,6 @@ def reason_to_skip(volume: Volume, path: Path) -> str:
     ):
         return "a mask or label map, by its values; to denoise it, name it alone"
     return ""
-
-
-def _is_ct(volume: Volume) -> bool:
-    try:
-        volume.require_pet()
-    except InputError as refusal:
-        return " is CT" in str(refusal)
-    return False
 
 
 def _is_labels(image: np.ndarray, *, named: bool, has_unit: bool) -> bool:
