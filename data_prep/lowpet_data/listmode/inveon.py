@@ -1,4 +1,9 @@
-"""Siemens Inveon list mode: 48-bit packets in a .lst, and its .lst.hdr where there is one."""
+"""Siemens Inveon list mode: 48-bit packets in a .lst, and its .lst.hdr where there is one.
+
+Crystal 0 is taken to be at the top, with the numbers running clockwise as seen from the feet, and
+ring 0 at the head's end; no real file has confirmed this. Packets are copied unchanged, so a share
+has breaks in their Gray code, and it is not known whether Siemens' software accepts those.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""The Interfile-style header of a PETLINK stream."""
+"""The Interfile-style header of a PETLINK stream.
+
+A sinogram's layout comes from the rings, the axial compression and the maximum ring difference,
+since the header's segment table can be for another span.
+"""
 
 from datetime import datetime, timedelta
 

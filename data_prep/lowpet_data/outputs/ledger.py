@@ -1,4 +1,7 @@
-"""Which of an output folder's files lowpet wrote, and still are as it wrote them."""
+"""Which of an output folder's files lowpet wrote, and still are as it wrote them.
+
+A DICOM series' folder has no ledger: there, lowpet's slices are known by their names and headers.
+"""
 
 import json
 import re
