@@ -10,7 +10,7 @@ from monai.transforms import Compose, EnsureChannelFirstd
 from scipy import ndimage
 
 from lowpet import filters
-from lowpet.filters.guide import guide_image
+from lowpet.filters.guide import guide_image, poisson_scale
 from lowpet.filters.median import median_3x3x3
 from lowpet_data.body import tissue_level
 from lowpet_data.errors import InputError
@@ -95,6 +95,17 @@ def test_noise_is_found_despite_correlation_edges_and_empty_margins(correlation_
     # The roots 1 and 2 have an SD of 0.05, so the edge is 20 SDs high.
     hot, cold = guide[margin + np.array([10, 30]), margin + 20, margin : margin + 40].mean(1)
     assert hot - cold == pytest.approx(20, rel=0.25)
+
+
+@pytest.mark.parametrize("filter_voxels", [0, 1, 1.4])
+def test_noise_is_still_found_after_a_post_filter(filter_voxels):
+    clean, _ = step_edge((48, 48, 48))
+    noise = np.random.default_rng(0).normal(size=clean.shape)
+    noise = ndimage.gaussian_filter(noise, filter_voxels, mode="wrap")
+    image = np.float32(clean + 0.1 * np.sqrt(clean) * noise / noise.std())
+    # The roots have an SD of 0.05. Voxels 2 apart show a quarter of it after the widest filter.
+    assert 0.5 < 0.5 / np.sqrt(poisson_scale(image)) / 0.05 < 1.1
+    assert poisson_scale(image[::-1, :, ::-1]) == pytest.approx(poisson_scale(image), rel=1e-4)
 
 
 @every_filter
