@@ -8,6 +8,10 @@ from lowpet_data.boxes import bounding_box
 
 _QUIETEST_SHARE = 0.3
 _FEWEST_VOXELS = 300
+_STANDARD_ERRORS = 5
+# Reconstruction is not linear, so even a nested low dose lacks some of the reference's detail: up
+# to this share of it over the root of the fraction.
+_BIAS = 0.07
 
 
 class ReferenceNoise:
@@ -33,12 +37,18 @@ class ReferenceNoise:
         noise, own = self._noise, self._detail(low)
         if len(noise) < _FEWEST_VOXELS or own @ own <= noise @ noise:
             return False
-        lacking = noise @ (noise - own)
-        # What a separate scan would lack: the reference's variance, found from their difference.
-        expected = np.square(own - noise).sum() * fraction / (1 + fraction)
-        # Reconstruction itself changes the noise at the lowest doses, where little is at stake.
-        is_clear = fraction >= 0.1 or (fraction >= 0.02 and lacking > 0.2 * (noise @ noise))
-        return bool(is_clear and lacking > 0.6 * expected)
+        shortfalls = noise * (noise - own)
+        lacking = shortfalls.sum()
+        if lacking < _STANDARD_ERRORS * np.linalg.norm(shortfalls):
+            return False
+        share = lacking / (noise @ noise)
+        if share > max(0.2, _BIAS / np.sqrt(fraction)):
+            return True
+        # A smooth image's detail is mostly anatomy, which a separate scan has too. It would lack
+        # only the reference's noise, whose variance follows from the two images' difference.
+        variance = np.square(own - noise).sum() * fraction / (1 + fraction)
+        outweighs_bias = fraction >= 0.1 or (fraction >= 0.02 and share > 0.2)
+        return bool(outweighs_bias and lacking > 0.6 * variance)
 
     def _detail(self, image: np.ndarray) -> np.ndarray:
         return scipy.ndimage.laplace(image[self._box])[self._plain] * self._weights

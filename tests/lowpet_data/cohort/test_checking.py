@@ -39,8 +39,9 @@ def test_honest_noisy_images_pass_in_any_axis_order(tmp_path):
     assert check_images(cohort) == cohort
 
 
-@pytest.mark.parametrize("fraction", [0.05, 0.25])
-@pytest.mark.parametrize("filter_voxels", [0, 1])
+@pytest.mark.parametrize(
+    ("fraction", "filter_voxels"), [(0.01, 0), (0.05, 0), (0.05, 1), (0.25, 1)]
+)
 def test_a_separate_scan_is_known_by_its_noise(tmp_path, caplog, fraction, filter_voxels):
     rng = np.random.default_rng(0)
     truth = 100 * blobs(rng, (44, 40, 36))[0]
