@@ -1,10 +1,12 @@
 """PETSIRD, the vendor-neutral standard."""
 
 import copy
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -21,6 +23,8 @@ _FRACTION_NOTE = re.compile(r"; lowpet kept (0\.\d*[1-9]|[1-9](?:\.\d+)?e-\d\d) 
 # Each kind of event, and how deep its lists are nested: one level per module type.
 _DEPTHS = {"prompt": 2, "delayed": 2, "single": 1, "triple": 3, "quadruple": 4}
 _COINCIDENCES = ("prompt", "delayed")
+# The events' kind, their module types, the events, and their indices in the file.
+_EventList = tuple[str, list[int], list, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +99,11 @@ class PetsirdScan:
         coincidences = [0] * len(outputs)
         with petsird_writers([path for (path,) in outputs], self._header_after(split)) as writers:
             for block, lists in self._indexed_blocks():
-                parts = (
-                    _dealt(lists, split) if isinstance(split, Shares) else self._cut(block, split)
-                )
+                if isinstance(split, Shares):
+                    _thin_singles_histograms(block, split)
+                    parts: Iterable[int] = _dealt(lists, split)
+                else:
+                    parts = self._cut(block, split)
                 for realization in parts:
                     writers[realization].write_time_blocks([block])
                     coincidences[realization] += sum(
@@ -127,8 +133,8 @@ class PetsirdScan:
         header.scanner.detection_efficiencies = efficiencies
         return header
 
-    def _indexed_blocks(self) -> Iterator[tuple[Any, list[tuple[str, list[int], list, Any]]]]:
-        """Each block, and its lists of events with their indices in the file."""
+    def _indexed_blocks(self) -> Iterator[tuple[Any, list[_EventList]]]:
+        """Each block, and its lists of events."""
         first = 0
         for block in self.file.blocks():
             lists = []
@@ -169,9 +175,38 @@ def _leaves(nested: list, depth: int) -> Iterator[tuple[list[int], list]]:
         yield from (([module_type, *types], leaf) for types, leaf in _leaves(inner, depth - 1))
 
 
-def _dealt(lists: list[tuple[str, list[int], list, Any]], shares: Shares) -> Iterator[int]:
-    """Yield each realisation's number while the block's lists hold only its events."""
-    whole = [(events, list(events), shares.assign(indices)) for _, _, events, indices in lists]
+def _singles_share(shares: Shares) -> Shares:
+    """Randoms go with the square of the singles, so a share has the root of its fraction of them.
+
+    Dead time needs no singles here, since PETSIRD states it in blocks of its own.
+    """
+    return Shares(math.sqrt(shares.fraction), 1, shares.seed)
+
+
+def _thin_singles_histograms(block: Any, shares: Shares) -> None:
+    if block.tag != "SinglesHistogramTimeBlock":
+        return
+    histograms, kept = block.value, _singles_share(shares).fraction
+    # Drawn, since rounding would bias a short block's few counts.
+    generator = np.random.default_rng([shares.seed, histograms.time_interval.start])
+    for row in (
+        *histograms.singles_per_singles_unit_histogram,
+        *histograms.singles_per_detection_bin_histogram,
+    ):
+        row[:] = generator.binomial(row, kept).tolist()
+
+
+def _dealt(lists: list[_EventList], shares: Shares) -> Iterator[int]:
+    """Yield each realisation's number while the block's lists hold only its events.
+
+    The singles are too many to be disjoint, so all realisations have the same ones.
+    """
+    whole = []
+    for kind, _, events, indices in lists:
+        if kind == "single":
+            events[:] = compress(events, _singles_share(shares).assign(indices) == 0)
+        else:
+            whole.append((events, list(events), shares.assign(indices)))
     for realization in range(shares.realizations):
         for events, original, owners in whole:
             events[:] = [original[i] for i in np.flatnonzero(owners == realization).tolist()]

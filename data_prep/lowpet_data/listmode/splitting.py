@@ -45,7 +45,11 @@ def write_pieces(
 
 
 def stream_pieces(stream: RecordStream, split: Split) -> Iterator[Piece]:
-    """A share has every tag, and a window its own."""
+    """A share has every tag, and a window its own.
+
+    The singles in the tags stay whole. Siemens' scanners correct dead time by them, and the events
+    that are kept met the full dose's dead time. Their randoms come from the delayeds.
+    """
     if isinstance(split, Windows):
         return _cut(stream, split)
     return _dealt(stream, split.realizations, _by_share(split), stream.layout.is_tag)

@@ -128,6 +128,30 @@ def test_petsird_shares_hold_each_event_once_and_scale_the_calibration(small_pet
     assert open_listmode(again[0]["file"]).acquisition.fraction == 0.125
 
 
+def test_a_petsird_share_s_singles_predict_its_share_of_the_randoms(tmp_path):
+    second = petsird.TimeInterval(start=0, stop=1000)
+    events = petsird.EventTimeBlock(
+        time_interval=second,
+        prompt_events=[[[petsird.CoincidenceEvent()] * 200]],
+        single_events=[[petsird.SingleEvent()] * 4000],
+    )
+    counted = petsird.SinglesHistogramTimeBlock(
+        time_interval=second, singles_per_singles_unit_histogram=[[1]] * 3000 + [[10**6]]
+    )
+    with petsird.BinaryPETSIRDWriter(str(tmp_path / "scan.bin")) as writer:
+        writer.write_header(petsird.Header())
+        writer.write_time_blocks([petsird.TimeBlock.EventTimeBlock(events)])
+        writer.write_time_blocks([petsird.TimeBlock.SinglesHistogramTimeBlock(counted)])
+    scan = open_listmode(tmp_path / "scan.bin")
+    for part in write_realizations(scan, Shares(0.2, 2), tmp_path / "out"):
+        with petsird.BinaryPETSIRDReader(str(part["file"])) as reader:
+            reader.read_header()
+            events, counted = (block.value for block in list(reader.read_time_blocks()))
+        *quiet, busy = np.ravel(counted.singles_per_singles_unit_histogram)
+        kept = np.array([len(events.single_events[0]) / 4000, np.mean(quiet), busy / 10**6])
+        np.testing.assert_allclose(kept**2, 0.2, rtol=0.1)  # randoms = 2 x window x singles^2
+
+
 def test_a_petsird_window_is_a_later_shorter_scan(small_petsird, tmp_path):
     scan = open_listmode(small_petsird)
     (part,) = write_realizations(scan, Windows(0.5, 1, 2, start_s=0.5), tmp_path / "out")
