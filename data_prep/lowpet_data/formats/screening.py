@@ -1,4 +1,4 @@
-"""Telling a PET scan from the other images that a study keeps beside it, by its voxels."""
+"""Telling a PET scan from the other images that a study keeps beside it, by name and voxels."""
 
 import re
 from pathlib import Path
@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from lowpet_data.formats.catalog import DICOM, stem
-from lowpet_data.volume import PET, SUV, Volume
+from lowpet_data.volume import PET, SUV, Injection, Volume
 
 DENOISED = "denoised by lowpet"
 _LABEL_NAME = re.compile(
     r"(?i)mask|label|atlas|aparc|segmentation|(?<![a-z])([ad]?seg|[rv]ois?|lesions|organs)\b"
 )
+_BIDS_MR_NAME = re.compile(r"sub-.*_(T[12]w|T2starw|PDw|FLAIR|bold|dwi)")
+# Not T1 or T2 alone, which also number a study's time points.
+_MR_ENDING = re.compile(r"(?i)(?<![a-z])(mri?|t[12]w|mp2?rage|flair|spgr|vibe|dixon)[\W_\d]*$")
+_PET_WORD = re.compile(r"(?i)pet|suv|fdg|(?<![a-z])(pt|to|in|on|space)(?![a-z])")
 _MOST_LABELS, _HIGHEST_PLAIN_LABEL = 4096, 255
 # Of a count's neighbours, at most a third are equal to it, whatever the mean.
 _FLAT_SHARE, _GRADED_SHARE = 0.45, 0.8
@@ -33,6 +37,8 @@ def reason_to_skip(volume: Volume, path: Path) -> str:
         return f"an image in {volume.units}, not PET"
     if volume.looks_like_ct:
         return "CT, by its values near -1000"
+    if _is_mr(volume, stem(path)):
+        return "MR, by its name; to denoise it, name it alone"
     named = bool(_LABEL_NAME.search(stem(path).replace("_", " ")))
     has_unit = "Bq" in volume.units or "Ci" in volume.units or SUV in volume.units
     frames = map(volume.frame, range(volume.frame_count))
@@ -41,6 +47,16 @@ def reason_to_skip(volume: Volume, path: Path) -> str:
     ):
         return "a mask or label map, by its values; to denoise it, name it alone"
     return ""
+
+
+def _is_mr(volume: Volume, name: str) -> bool:
+    """A PET that is registered to an MR is often named after it, but has fractional values."""
+    if volume.units or volume.injection != Injection() or _PET_WORD.search(name):
+        return False
+    if _BIDS_MR_NAME.fullmatch(name):
+        return True
+    values = volume.frame(0)
+    return bool(_MR_ENDING.search(name)) and np.array_equal(values, np.rint(values))
 
 
 def _is_labels(image: np.ndarray, *, named: bool, has_unit: bool) -> bool:

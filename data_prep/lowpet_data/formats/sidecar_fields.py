@@ -33,7 +33,7 @@ KEYS = (
 def with_sidecar(volume: Volume, fields: Fields) -> Volume:
     if not fields:
         return volume
-    modality = _text(fields, "Modality").upper()
+    modality = _text(fields, "Modality").upper() or ("MR" if _is_mr(fields) else "")
     volume = replace(
         volume,
         modality=modality if modality in ("CT", "MR") else volume.modality,
@@ -64,6 +64,12 @@ def describing(volume: Volume, carried: Fields, inherited: Fields) -> Fields:
     for key in (key for key in KEYS if key in inherited and key not in fields):
         fields[key] = "n/a"
     return fields
+
+
+def _is_mr(fields: Fields) -> bool:
+    """BIDS does not require a Modality. A PET/MR's PET may give the magnet's field, but no echo."""
+    is_pet = any(_text(fields, key) for key in ("TracerName", "TracerRadionuclide", "Units"))
+    return bool(_text(fields, "EchoTime")) and not is_pet
 
 
 def _text(fields: Fields, key: str) -> str:

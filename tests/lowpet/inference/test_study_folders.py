@@ -212,6 +212,20 @@ def test_only_pet_is_denoised_and_every_other_image_is_listed(tmp_path):
         assert gaussian(tree / named, tmp_path / named)["outputs"] == [tmp_path / named]
 
 
+def test_an_mr_is_known_by_its_name_or_sidecar_but_a_pet_is_not_taken_for_one(tmp_path):
+    tree, whole = tmp_path / "tree", np.rint(1000 * PET.data).clip(0).astype(np.int32)
+    scans = {"av45_T1w.nii": PET.data, "Mr_Smith.nii": whole, "mouse_t1.nii": whole}
+    scans |= {"pet_mr.nii": whole, "raclopride_to_MR.nii": whole, "hybrid.nii": whole}
+    others = {"rat3_MPRAGE.nii": whole, "sub-01_T2w.nii": PET.data, "head.nii": PET.data}
+    for name, data in (scans | others).items():
+        save_nifti(data, tree / name)
+    magnet = b'{"MagneticFieldStrength": 3'
+    plant(tree, {"head.json": magnet + b', "EchoTime": 0.003}', "hybrid.json": magnet + b"}"})
+    result = gaussian(tree, tmp_path / "out")
+    assert {file.name for file in result["outputs"]} == set(scans)
+    assert [": MR, " in line for line in result["skipped"]] == [True] * len(others)
+
+
 def test_a_folder_with_nothing_to_denoise_is_an_error(tmp_path):
     save_nifti(np.uint8(PET.data > PET.data.mean()), tmp_path / "tree/body.nii")
     with pytest.raises(InputError, match=r"no PET scan to denoise:\n.*body\.nii: a mask"):
