@@ -7,7 +7,7 @@ to millimetres in RAS+, as in NIfTI.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _GRID_TOLERANCE_VOXELS = 0.1
 
 # A row for all frames or for each, of one factor for all slices or for each. Empty when unknown.
 Factors = tuple[tuple[float, ...], ...]
+Header = TypeVar("Header")
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,10 @@ class Volume:
     def frame(self, index: int) -> np.ndarray:
         """A view of one frame's voxels. A static image has frame 0."""
         return self.data[..., index] if self.data.ndim == 4 else self.data
+
+    def source_header(self, kind: type[Header]) -> Header | None:
+        """The header that it was read with, if that is of this kind, for a writer to carry over."""
+        return self.source.header if self.source and isinstance(self.source.header, kind) else None
 
     @property
     def looks_like_ct(self) -> bool:

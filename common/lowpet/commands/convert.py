@@ -41,5 +41,5 @@ def convert(
         "output": out,
         "shape": list(volume.data.shape),
         "spacing_mm": list(volume.spacing_mm),
-        "units": volume.units or "unknown",
+        "units": formats.written_units(volume, out) or "unknown",
     }

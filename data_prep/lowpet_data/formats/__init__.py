@@ -3,7 +3,7 @@
 from lowpet_data.formats.description import describe, describe_folder
 from lowpet_data.formats.finding import find_scans
 from lowpet_data.formats.naming import output_name, output_path, require_writable
-from lowpet_data.formats.volumes import read_volume, staged_volume, write_volume
+from lowpet_data.formats.volumes import read_volume, staged_volume, write_volume, written_units
 
 __all__ = [
     "describe",
@@ -15,4 +15,5 @@ __all__ = [
     "require_writable",
     "staged_volume",
     "write_volume",
+    "written_units",
 ]

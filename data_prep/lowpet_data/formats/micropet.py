@@ -13,6 +13,7 @@ from lowpet_data.formats.naming import written_data_file
 from lowpet_data.formats.note import header_note, note_in_comments, with_checked_note
 from lowpet_data.formats.position import (
     centred_mm,
+    first_voxel_mm,
     on_scanner_axes,
     scanner_affine,
     written_position,
@@ -33,6 +34,8 @@ _UNITS = {1: "nCi/mL", 2: BQ_PER_ML}
 _MODALITIES = {1: "CT", 2: "SPECT"}
 _EMISSION, _DYNAMIC, _GATED = 2, 3, 4
 _END = "end_of_header"
+# Where the image's centre is, in mm along its own axes. It aligns a PET with its CT.
+_SHIFT = "image_ref_shift"
 _UNDATED = datetime(2000, 1, 1, 12)
 
 
@@ -66,10 +69,11 @@ def read(path: Path) -> Volume:
         Block(_pointer(frame), frame.number("scale_factor", 1) * calibration) for frame in frames
     ]
     spacing_mm = _spacing_mm(main)
+    shift_mm = main.numbers(_SHIFT, 3) if _SHIFT in main else 0
     times = [Frame(f.number("frame_start", 0), f.number("frame_duration", 0)) for f in frames]
     volume = Volume(
         read_blocks(data_file(path, MICROPET), shape, dtype, blocks),
-        scanner_affine(read_position(main), spacing_mm, centred_mm(shape, spacing_mm)),
+        scanner_affine(read_position(main), spacing_mm, centred_mm(shape, spacing_mm) + shift_mm),
         units=_UNITS.get(main.integer("calibration_units", 0), ""),
         frames=tuple(times) if all(time.duration_s > 0 for time in times) else (),
         injection=read_injection(main),
@@ -87,9 +91,8 @@ def read(path: Path) -> Volume:
 
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:
-    origin = volume.source.header if volume.source else None
-    same_frames = isinstance(origin, _Header) and len(origin.frames) == volume.frame_count
-    carried = origin if same_frames else None
+    origin = volume.source_header(_Header)
+    carried = origin if origin and len(origin.frames) == volume.frame_count else None
     voxels = written_data_file(stand_in)
     stored, order = on_scanner_axes(volume)
     offsets = write_blocks(stored, voxels)
@@ -142,16 +145,14 @@ def _spacing_mm(main: Keys) -> list[float]:
 
 def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, object]:
     position = written_position(volume)
+    shift_mm = first_voxel_mm(volume) - centred_mm(volume.data.shape, volume.spacing_mm)
+    in_time = _DYNAMIC if volume.frame_count > 1 else _EMISSION
     values: dict[str, object] = {
         "version": "001.910",
         "modality": {name: code for code, name in _MODALITIES.items()}.get(volume.modality, 0),
         "file_name": data_name,
         "file_type": 5,
-        "acquisition_mode": _GATED
-        if volume.gates
-        else _DYNAMIC
-        if volume.frame_count > 1
-        else _EMISSION,
+        "acquisition_mode": _GATED if volume.gates else in_time,
         "total_frames": volume.frame_count,
         "time_frames": 1 if volume.gates else volume.frame_count,
         "data_type": 4,
@@ -161,6 +162,7 @@ def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, o
         "pixel_size": volume.spacing_mm[0] / 10,
         **{f"pixel_size_{a}": mm for a, mm in zip("xyz", volume.spacing_mm, strict=True)},
         "axial_plane_size": volume.spacing_mm[2] / 10,
+        _SHIFT: " ".join(f"{mm:z.6f}" for mm in shift_mm),
         "subject_orientation": CTI_POSITIONS.index(position) + 1,
         "calibration_units": {name: code for code, name in _UNITS.items()}.get(volume.units, 0),
         "calibration_factor": 1,

@@ -1,11 +1,10 @@
 """NIfTI-1 and -2, read and written, and Analyze, read."""
 
 import gzip
-import io
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import nibabel as nib
 import numpy as np
@@ -55,8 +54,7 @@ def read(path: Path) -> Volume:
 
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:
-    origin = volume.source.header if volume.source else None
-    carried = origin if isinstance(origin, _Header) else None
+    carried = volume.source_header(_Header)
     image = _image(volume, carried.nifti if carried else None)
     header = image.header
     durations = {frame.duration_s for frame in volume.frames}
@@ -66,15 +64,15 @@ def write(volume: Volume, stand_in: Path, destination: Path) -> None:
     note = make_note(volume, *_NOTED)
     header.extensions[:] = [extension for extension in header.extensions if not _is_note(extension)]
     header.extensions.append(nib.nifti1.Nifti1Extension("comment", _NOTE_PREFIX + note.encode()))
-    with _open_for_writing(stand_in) as file:
+    is_zipped = stand_in.suffix.lower() == ".gz"
+    with stand_in.open("wb") as stored, _gzipped(stored) if is_zipped else stored as file:
         image.to_stream(file)
     bids.write_sidecar(volume, carried.sidecar if carried else {}, stand_in, destination)
 
 
-def _open_for_writing(path: Path) -> io.IOBase:
-    if path.suffix.lower() != ".gz":
-        return path.open("wb")
-    file = gzip.GzipFile(path, "wb", mtime=0)
+def _gzipped(stored: IO[bytes]) -> gzip.GzipFile:
+    """Without the file's name, which may be a patient's and would outlast a renaming."""
+    file = gzip.GzipFile(filename="", mode="wb", fileobj=stored, mtime=0)
     # Noise has no repeats but runs of zeros: looking only for runs is twice as fast, and as small.
     file.compress = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
     return file

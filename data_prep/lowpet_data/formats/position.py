@@ -27,11 +27,19 @@ _AXES = {
 _DIRECTIONS = dict(zip("RASLPI", np.vstack([np.eye(3), -np.eye(3)]), strict=True))
 
 
-def scanner_affine(position: str, spacing_mm: Sequence[float], first_mm: np.ndarray) -> np.ndarray:
-    """`first_mm` is the first voxel's place along the image's own axes."""
+def scanner_affine(
+    position: str,
+    spacing_mm: Sequence[float],
+    first_mm: np.ndarray,
+    axes: Sequence[int] = (0, 1, 2),
+) -> np.ndarray:
+    """`first_mm` is the first voxel's place along the image's own axes.
+
+    `axes` says which of the scanner's those are, for an image that is not in transverse slices.
+    """
     if not min(spacing_mm) > 0:
         raise InputError(f"its header gives a voxel size of {list(spacing_mm)} mm")
-    affine, directions = np.eye(4), _directions(position)
+    affine, directions = np.eye(4), _directions(position)[:, axes]
     affine[:3, :3], affine[:3, 3] = directions * spacing_mm, directions @ first_mm
     return affine
 
@@ -39,6 +47,11 @@ def scanner_affine(position: str, spacing_mm: Sequence[float], first_mm: np.ndar
 def centred_mm(shape: Sequence[int], spacing_mm: Sequence[float]) -> np.ndarray:
     """The first voxel's place in an image that is centred on the origin."""
     return -(np.array(shape[:3]) - 1) / 2 * spacing_mm
+
+
+def first_voxel_mm(volume: Volume) -> np.ndarray:
+    """The first voxel's place along the image's own axes."""
+    return np.linalg.solve(volume.affine[:3, :3], volume.affine[:3, 3]) * volume.spacing_mm
 
 
 def written_position(volume: Volume) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lowpet_data.errors import InputError
-from lowpet_data.formats.catalog import DICOM, DICOM_FILE_PREFIX
+from lowpet_data.formats.catalog import DICOM, DICOM_FILE_PREFIX, Format
 from lowpet_data.formats.finding import locate
 from lowpet_data.formats.naming import ENDINGS_HELP, format_for, header_path, require_writable
 from lowpet_data.outputs import staged
@@ -53,14 +53,25 @@ def write_volume(volume: Volume, path: Path | str, *, overwrite: bool = False) -
 def staged_volume(volume: Volume, path: Path, *, overwrite: bool) -> Iterator[Path]:
     """As `write_volume`, but the image appears only once the block has succeeded."""
     path = header_path(path)
-    from_dicom = volume.source is not None and volume.source.format == DICOM.name
-    kind = format_for(path) or (DICOM if from_dicom else None)
-    if kind is None:
-        raise InputError(f"{path} has no image format's ending: {ENDINGS_HELP}")
+    kind = _written_format(volume, path)
     require_writable(path, overwrite=overwrite)
     with staged(path, overwrite=overwrite, stale=[f"{DICOM_FILE_PREFIX}*.dcm"]) as stand_in:
         kind.module.write(volume, stand_in, path)
         yield path
+
+
+def written_units(volume: Volume, path: Path) -> str:
+    """Those that the image has once it is written to `path`. DICOM has words for only a few."""
+    is_dicom = _written_format(volume, path) is DICOM
+    return DICOM.module.written_units(volume) if is_dicom else volume.units
+
+
+def _written_format(volume: Volume, path: Path) -> Format:
+    if kind := format_for(path):
+        return kind
+    if volume.source and volume.source.format == DICOM.name:
+        return DICOM
+    raise InputError(f"{path} has no image format's ending: {ENDINGS_HELP}")
 
 
 def _check_geometry(affine: np.ndarray) -> None:

@@ -92,6 +92,20 @@ class Keys:
             )
         return number
 
+    def items(self, key: str) -> list[str]:
+        """Of a list in braces, such as `{a, b}`."""
+        return [item.strip() for item in self.text(key).strip("{}").split(",")]
+
+    def numbers(self, key: str, count: int) -> list[float]:
+        """The first numbers of a list, with commas or spaces between them."""
+        try:
+            numbers = list(map(float, " ".join(self.items(key)).split()[:count]))
+        except ValueError:
+            numbers = []
+        if len(numbers) < count:
+            raise InputError(f"{self.path} needs '{key}', a list of {count} numbers or more")
+        return numbers
+
     def integer(self, key: str, default: int | None = None) -> int:
         number = self.number(key, default)
         if number != int(number):

@@ -5,6 +5,7 @@ import numpy as np
 import pydicom
 import pytest
 
+import lowpet
 from lowpet_data.errors import InputError
 from lowpet_data.formats import describe, read_volume, write_volume
 from lowpet_data.volume import STANDARD_DEVIATION, Gate
@@ -53,6 +54,13 @@ def test_a_viewers_formula_gives_the_same_suv(tmp_path):
     expected = volume.data[..., 0].T * 1000 * 25 / (7.4e6 * 2 ** (-3600 / 6586.2))
     assert (first.Units, first.DecayCorrection) == ("BQML", "START")
     np.testing.assert_allclose(suv, expected, atol=1e-4 * expected.max())
+
+
+@pytest.mark.parametrize(("out", "units"), [("out.dcm", "Bq/mL"), ("out.nii", "kBq/mL")])
+def test_convert_reports_the_units_that_it_wrote(tmp_path, out, units):
+    source = write_volume(replace(scan(), units="kBq/mL"), tmp_path / "in.nii")
+    result = lowpet.convert(source, tmp_path / out)
+    assert result["units"] == read_volume(result["output"]).units == units
 
 
 def test_a_hot_bladder_is_not_clipped_and_costs_other_slices_nothing(tmp_path):

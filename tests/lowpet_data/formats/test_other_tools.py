@@ -60,6 +60,22 @@ def test_xmedcon_reads_micropet_and_interfile(tmp_path, ending, frames):
     assert theirs.header.get_zooms()[:3] == pytest.approx(volume.spacing_mm)
 
 
+@pytest.mark.parametrize("plane", ["cor", "sag"])
+def test_interfile_that_xmedcon_has_resliced_is_the_same_image(tmp_path, plane):
+    run("medcon", "-f", write_volume(scan((24, 20, 16)), tmp_path / "a.nii"), "-c", "intf", "-o",
+        tmp_path / "tra")  # fmt: skip
+    source = tmp_path / "tra.h33"
+    text = source.read_text().replace(
+        "slice orientation := unknown", "slice orientation := Transverse"
+    )
+    text = text.replace("orientation := Unknown", "orientation := head_in")
+    source.write_text(text.replace("rotation := Unknown", "rotation := supine"))
+    run("medcon", "-f", source, f"-{plane}", "-c", "intf", "-o", tmp_path / plane)
+    transverse, resliced = (read_volume(tmp_path / f"{name}.h33") for name in ("tra", plane))
+    assert resliced.data.shape != transverse.data.shape
+    np.testing.assert_array_equal(resliced.on_grid_of(transverse).data, transverse.data)
+
+
 @pytest.mark.parametrize("volume", [scan(), scan(frames=3), Volume(scan().data, np.eye(4))])
 def test_dciodvfy_finds_no_error_in_a_new_series(tmp_path, volume):
     assert not errors(write_volume(volume, tmp_path / "out.dcm"))

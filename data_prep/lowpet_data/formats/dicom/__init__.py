@@ -6,7 +6,10 @@ from pathlib import Path
 
 from lowpet_data.errors import InputError
 from lowpet_data.formats.dicom import listing, reading, series, tags, writing
+from lowpet_data.formats.dicom.writing import written_units
 from lowpet_data.volume import Volume
+
+__all__ = ["list_series", "may_be_image", "read", "write", "written_units"]
 
 # pydicom warns of each value that breaks the standard, and scanners' files are full of them.
 logging.getLogger("pydicom").setLevel(logging.ERROR)

@@ -41,8 +41,7 @@ def write_series(volume: Volume, folder: Path) -> None:
         raise InputError(f"only PET is written as DICOM, and this is {volume.modality}: use NIfTI")
     if depth * frames > MAX_IMAGES:
         raise InputError(f"a DICOM series holds at most {MAX_IMAGES} images: write NIfTI instead")
-    origin = volume.source.header if volume.source else None
-    series = origin if isinstance(origin, Series) else None
+    series = volume.source_header(Series)
     slopes, dtype = _slopes(volume)
     if series and _still_describes(series, volume):
         changed = None if volume.units == series.units else volume.units
@@ -69,6 +68,11 @@ def write_series(volume: Volume, folder: Path) -> None:
         own.RescaleSlope = decimal(slopes[z, frame] * factor[z, frame])
         own.add_new("PixelData", "OW", np.rint(plane).astype(dtype).tobytes())
         writer.write(own, without - own.keys(), folder / f"{DICOM_FILE_PREFIX}{number:05}.dcm")
+
+
+def written_units(volume: Volume) -> str:
+    series = volume.source_header(Series)
+    return volume.units if series and _still_describes(series, volume) else _expressible(volume)[0]
 
 
 def _still_describes(series: Series, volume: Volume) -> bool:

@@ -16,6 +16,8 @@ UNITS = "quantification units"
 _KINDS = {"unsigned integer": "u", "signed integer": "i"} | dict.fromkeys(
     ("float", "short float", "long float"), "f"
 )
+# Which of the scanner's axes run along a slice's rows, down its columns, and through the slices.
+_SLICE_AXES = {"coronal": (0, 2, 1), "sagittal": (1, 2, 0)}
 _GROUP, _IN_GROUP = "frame group number", "number of images this frame group"
 _BLOCK_BYTES = 2048
 
@@ -86,6 +88,10 @@ def read_position(keys: Keys) -> str:
         return entry.upper()
     rotations = {word: code for code, word in ROTATIONS.items()}
     return ("FF" if entry.startswith("feet") else "HF") + rotations.get(rotation, "S")
+
+
+def read_axes(keys: Keys) -> tuple[int, int, int]:
+    return _SLICE_AXES.get(keys.text("slice orientation", "").lower(), (0, 1, 2))
 
 
 def _size(keys: Keys) -> tuple[int, int, int, int]:

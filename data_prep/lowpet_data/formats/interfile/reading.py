@@ -36,7 +36,7 @@ def _read_image(path: Path) -> Volume:
         for axis, centred in enumerate(centred_mm(data.shape, spacing_mm), 1)
     ]
     position, modality = layout.read_position(keys), keys.text("imaging modality", "").upper()
-    affine = scanner_affine(position, spacing_mm, np.array(first_mm))
+    affine = scanner_affine(position, spacing_mm, np.array(first_mm), layout.read_axes(keys))
     gated = keys.text("type of data", "").lower() in ("gated", "gspect") and len(by_frame) > 1
     volume = Volume(
         data,

@@ -18,7 +18,7 @@ def frame_headers(main: Path) -> list[Path]:
     keys = Keys.read(main)
     headers: list[Path] = []
     while (key := f"%data set [{len(headers) + 1}]") in keys:
-        if len(items := _items(keys, key)) < 2:
+        if len(items := keys.items(key)) < 2:
             raise InputError(f"{main}: '{key}' should name a header and a data file")
         headers.append(named_file(main, items[1]))
     if headers and len(headers) < keys.integer("total number of data sets", 0):
@@ -63,21 +63,10 @@ def located(keys: Keys, affine: np.ndarray, planes: int) -> np.ndarray:
         return affine
     affine = affine.copy()
     if "%image orientation" in keys:
-        directions = np.reshape(_numbers(keys, "%image orientation", 6), (2, 3)) * (-1, -1, 1)
+        directions = np.reshape(keys.numbers("%image orientation", 6), (2, 3)) * (-1, -1, 1)
         affine[:3, :2] = directions.T * np.linalg.norm(affine[:3, :2], axis=0)
     # The list is in the order of the scan, and the planes are not if the bed moved outwards.
-    ends = [_numbers(keys, f"%image info [{plane}]", 4) for plane in (1, planes)]
+    ends = [keys.numbers(f"%image info [{plane}]", 4) for plane in (1, planes)]
     _, z, x, y = min(ends, key=lambda info: info[1] * affine[2, 2])
     affine[:3, 3] = -x, -y, z
     return affine
-
-
-def _items(keys: Keys, key: str) -> list[str]:
-    return [item.strip() for item in keys.text(key).strip("{}").split(",")]
-
-
-def _numbers(keys: Keys, key: str, count: int) -> list[float]:
-    try:
-        return [float(_items(keys, key)[index]) for index in range(count)]
-    except (IndexError, ValueError):
-        raise InputError(f"{keys.path} needs '{key}', a list of {count} numbers or more") from None

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from lowpet_data.formats.interfile.layout import ENTRIES, ROTATIONS
 from lowpet_data.formats.interfile.reading import DURATION, INJECTION_TIME, START
 from lowpet_data.formats.naming import written_data_file
 from lowpet_data.formats.note import header_note
-from lowpet_data.formats.position import on_scanner_axes, written_position
+from lowpet_data.formats.position import first_voxel_mm, on_scanner_axes, written_position
 from lowpet_data.formats.raw import write_blocks
 from lowpet_data.interfile.injection import injection_keys
 from lowpet_data.interfile.keys import Keys, write_keys
@@ -19,8 +17,8 @@ _CARRIED = ("originating system", "patient name", "patient ID", "patient dob", "
 
 
 def write(volume: Volume, stand_in: Path, destination: Path) -> None:
-    origin = volume.source.header if volume.source else None
-    carried = {k: origin.text(k) for k in _CARRIED if isinstance(origin, Keys) and k in origin}
+    origin = volume.source_header(Keys)
+    carried = {key: origin.text(key) for key in _CARRIED if origin and key in origin}
     voxels = written_data_file(stand_in)
     stored, order = on_scanner_axes(volume)
     offsets = write_blocks(stored, voxels)
@@ -59,7 +57,7 @@ def write(volume: Volume, stand_in: Path, destination: Path) -> None:
 
 def _axis_keys(volume: Volume) -> dict[str, object]:
     values: dict[str, object] = {"number of dimensions": 3}
-    first_mm = np.linalg.solve(volume.affine[:3, :3], volume.affine[:3, 3]) * volume.spacing_mm
+    first_mm = first_voxel_mm(volume)
     for axis, label in enumerate("xyz"):
         values[f"matrix axis label [{axis + 1}]"] = label
         values[f"!matrix size [{axis + 1}]"] = volume.data.shape[axis]
