@@ -37,7 +37,7 @@ def cylinder(grid, radius_mm):
 
 def world_mm(volume):
     """[3, x, y, z]: where each voxel is."""
-    indices = np.indices(volume.data.shape)
+    indices = np.indices(volume.data.shape[:3])
     return np.einsum("ij,j...->i...", volume.affine[:3, :3], indices) + volume.affine[
         :3, 3
     ].reshape(3, 1, 1, 1)

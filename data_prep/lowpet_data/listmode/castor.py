@@ -119,11 +119,21 @@ class CastorScan:
         """Crystals are CASToR's IDs. Events that each list several pairs are spread over them."""
         for first, records in self.records.chunks():
             events, rows = records.view(self.fields), np.arange(len(records))
-            most = events["crystals"].shape[1]
-            used = events["lines"].clip(1, most) if most > 1 else 1
-            crystals = events["crystals"][rows, (first + rows) % used, :, None].astype(np.int64)
+            chosen = (first + rows) % _pairs_used(events)
+            crystals = events["crystals"][rows, chosen, :, None].astype(np.int64)
             delayed = np.zeros(len(rows), bool)
             yield CrystalPairs(first + rows, delayed, crystals, self._ms(records)).by_time()
+
+    def randoms_per_s(self, indices: np.ndarray) -> np.ndarray:
+        """The rate that each of these events states, for one of its pairs of crystals."""
+        events = np.memmap(self.records.path, self.fields, "r")[indices]
+        rates = events["randoms"]
+        if not (np.isfinite(rates) & (rates >= 0)).all():
+            raise InputError(
+                f"{self.records.path} has rates of randoms that are negative or not numbers: "
+                f"check the flags in {self.path.name}"
+            )
+        return rates / _pairs_used(events)
 
     def count(self) -> dict[str, int]:
         return {"prompts": len(self.records), "delayeds": 0}
@@ -187,6 +197,11 @@ def _fields(keys: Keys) -> np.dtype:
     fields += [("points", "<f4", (2 * len(directions),))] * bool(directions)
     fields += [("lines", "<u2")] * (lines > 1)
     return np.dtype([*fields, ("crystals", "<u4", (lines, 2))])
+
+
+def _pairs_used(events: np.ndarray) -> np.ndarray:
+    most = events["crystals"].shape[1]
+    return events["lines"].clip(1, most) if most > 1 else np.ones(len(events), int)
 
 
 def _span_s(keys: Keys, records: RecordFile, fields: np.dtype) -> tuple[float, float]:

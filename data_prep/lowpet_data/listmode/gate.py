@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import ClassVar, Self
@@ -31,6 +31,7 @@ _CRYSTAL_BRANCHES = ("rsectorID", "moduleID", "submoduleID", "crystalID", "x", "
 _FRACTION, _START, _DURATION = "fraction of events", "start (ms)", "duration (ms)"
 _DELAYEDS = re.compile(r"(?i)delay(ed|s|eds)?(_?coincidences)?")
 _CUT_BRANCHES = ("eventID", "comptonPhantom", "energy")
+_DECAY_NUMBERS = {"eventID1", "eventID2"}
 _FITTED_EVENTS, _MAX_S = 1 << 18, 1e9
 
 
@@ -115,7 +116,10 @@ class GateScan:
         return fit_crystals(_ids(columns).reshape(-1, 4), xyz_mm.reshape(-1, 3))
 
     def pairs(self) -> Iterator[CrystalPairs]:
-        """Crystals are (sector or block, module, submodule, crystal). Layers are added up."""
+        """Crystals are (sector or block, module, submodule, crystal). Layers are added up.
+
+        Where no delayeds were simulated, the prompts that GATE knows for randoms stand in for them.
+        """
         for branches in self.trees.values():
             if not _id_branches(branches):
                 raise InputError(
@@ -123,14 +127,16 @@ class GateScan:
                 )
         wanted = {name for branches in self.trees.values() for name in _id_branches(branches)}
         wanted |= {"time1", *(name + side for name in _CUT_BRANCHES for side in "12" if self.hroot)}
+        wanted |= _DECAY_NUMBERS
         for _, delayed, indices, columns in self._chunks(sorted(wanted)):
             kept = _passes(self.hroot, columns) if self.hroot else np.ones(len(indices), bool)
             flags = np.full(len(indices), delayed)
-            yield (
-                CrystalPairs(indices, flags, _ids(columns), self._ms(columns))
-                .picked(kept)
-                .by_time()
-            )
+            pairs = CrystalPairs(indices, flags, _ids(columns), self._ms(columns))
+            yield pairs.picked(kept).by_time()
+            if not self.counts["delayeds"] and columns.keys() >= _DECAY_NUMBERS:
+                is_random = kept & (columns["eventID1"] != columns["eventID2"])
+                if is_random.any():
+                    yield replace(pairs, delayed=~flags).picked(is_random).by_time()
 
     def write_split(self, split: Split, outputs: Sequence[Sequence[Path]]) -> list[int]:
         events = np.zeros(len(outputs), int)

@@ -12,6 +12,7 @@ from lowpet_data.reconstruction.framing import frame_events
 from lowpet_data.reconstruction.listmode_files import acquisition_of
 from lowpet_data.reconstruction.scans import Reconstruction
 from lowpet_data.reconstruction.settings import Corrections, Settings
+from lowpet_data.reconstruction.stated_randoms import stated_randoms
 from lowpet_data.scanners import Scanner
 from lowpet_data.volume import Frame, Volume
 
@@ -30,11 +31,16 @@ def reconstruct_framed_scan(
     events = frame_events(scan, scanner, frames, shares)
     whole = acquisition_of([scan], scanner, [events.total()[None]], weight_kg=weight_kg)
     (bed,) = whole.beds
+    if stated := stated_randoms(scan, scanner):
+        framed_s = frames[-1].start_s + frames[-1].duration_s
+        delayeds = stated.given_to(replace(bed, duration_s=framed_s), (), 0).delayeds
+        whole = replace(whole, beds=(replace(bed, delayeds=delayeds),))
 
     def bed_of(index: int) -> Bed:
         prompts, delayeds = zip(*events.counts(index), strict=True)
         times_s = frames[index].duration_s, frames[index].start_s
-        return Bed(prompts, delayeds if bed.delayeds else None, *times_s, bed.position_mm)
+        frame = Bed(prompts, delayeds if bed.delayeds else None, *times_s, bed.position_mm)
+        return stated.given_to(frame, shares, frame.start_s) if stated else frame
 
     fractions = [whole.fractions[0] * dose.fraction for dose in doses_of(shares)]
     return whole, reconstruct_frames(whole, frames, bed_of, fractions, settings, corrections)

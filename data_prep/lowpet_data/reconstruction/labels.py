@@ -11,6 +11,11 @@ from lowpet_data.volume import BQ_PER_ML, Frame, Volume
 PROPORTIONAL = "PROPCPS"  # DICOM's word for values proportional to the count rate
 
 
+def has_unknown_randoms(acquisition: Acquisition, corrections: Corrections) -> bool:
+    """Switching the correction off is how a user says that a scan has none."""
+    return corrections.randoms and any(bed.delayeds is None for bed in acquisition.beds)
+
+
 def labelled(
     volume: Volume,
     fraction: float,
@@ -20,7 +25,10 @@ def labelled(
     *,
     rough_attenuation: bool,
 ) -> Volume:
-    """On the full dose's scale. Bq/mL takes a calibration and a trustworthy attenuation."""
+    """On the full dose's scale.
+
+    Bq/mL takes a calibration, a trustworthy attenuation, and randoms that are known.
+    """
     beds, injection = acquisition.beds, acquisition.injection
     source = "segmentation" if corrections.mu_map is None else "mu-map"
     applied = {
@@ -38,6 +46,7 @@ def labelled(
     if fraction != 1:
         history.append(f"scaled to the full dose from a fraction of {fraction:g}")
     quantitative = applied["calibration"] and corrections.attenuation and not rough_attenuation
+    quantitative = quantitative and not has_unknown_randoms(acquisition, corrections)
     return replace(
         volume,
         data=volume.data * np.float32((corrections.calibration or 1) / fraction),

@@ -14,6 +14,7 @@ from lowpet_data.parallel.threads import in_threads
 from lowpet_data.reconstruction.acquisition import ORIENTATIONS, Acquisition, Bed
 from lowpet_data.reconstruction.histogram import histogram
 from lowpet_data.reconstruction.listmode_scanner import scanner_of
+from lowpet_data.reconstruction.stated_randoms import stated_randoms
 from lowpet_data.scanners import Scanner
 
 SHORTEST_S = 0.001
@@ -56,7 +57,12 @@ def histogram_beds(
         lambda beds: [histogram(scans[bed], scanner, shares) for bed in beds], np.arange(len(scans))
     )
     histograms = [counts for part in parts for counts in part]
-    return acquisition_of(scans, scanner, histograms, shares, weight_kg=weight_kg)
+    acquisition = acquisition_of(scans, scanner, histograms, shares, weight_kg=weight_kg)
+    beds = []
+    for scan, bed in zip(scans, acquisition.beds, strict=True):
+        stated = stated_randoms(scan, scanner)
+        beds.append(stated.given_to(bed, shares, 0) if stated else bed)
+    return replace(acquisition, beds=tuple(beds))
 
 
 def acquisition_of(

@@ -39,10 +39,10 @@ def scanner_of(scan: ListMode, given: Scanner | None) -> Scanner:
     if isinstance(scan, GateScan):
         return given if given and _parts(given) == _GATE_PARTS else _of_gate(scan, given)
     if isinstance(scan, CastorScan):
-        if scan.corrections:
+        if unused := [name for name in scan.corrections if name != "randoms"]:
             log.warning(
-                f"{scan.path} carries CASToR's {', '.join(scan.corrections)}, which lowpet does "
-                "not apply: it makes its own corrections, and has no delayeds here for randoms"
+                f"{scan.path} carries CASToR's {', '.join(unused)}, which lowpet does not apply: "
+                "it makes its own corrections"
             )
         return given if given and _parts(given) == _CASTOR_PARTS else _of_castor(scan, given)
     if given and _parts(given) in (_CASTOR_PARTS, _GATE_PARTS):

@@ -15,7 +15,7 @@ from lowpet_data.reconstruction.attenuation import resampled_mu
 from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.bsrem import bsrem
 from lowpet_data.reconstruction.estimation import BodyEstimate, Estimation
-from lowpet_data.reconstruction.labels import labelled
+from lowpet_data.reconstruction.labels import has_unknown_randoms, labelled
 from lowpet_data.reconstruction.model import Counts, SystemModel
 from lowpet_data.reconstruction.osem import osem
 from lowpet_data.reconstruction.settings import Corrections, Settings
@@ -127,6 +127,11 @@ class Reconstruction:
             log.warning(
                 "this body is too large to be taken for plain water, so its image is not "
                 "quantitative: give a mu-map or a CT"
+            )
+        if self.corrections.calibration and has_unknown_randoms(self.acquisition, self.corrections):
+            log.warning(
+                "this scan does not record its randoms, so its image is not quantitative: if it "
+                "has next to none, give lowpet reconstruct --no-randoms"
             )
         facts = self.acquisition, self.settings, self.corrections
         return [

@@ -9,9 +9,10 @@ import lowpet
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from lowpet_data.listmode import open_listmode
+from lowpet_data.reconstruction import read_acquisition
 from lowpet_data.scanners import load_scanner
 from support import raw_formats as raw
-from support.scanners import peak_mm
+from support.scanners import peak_mm, world_mm
 
 EVENTS = raw.numbered_events()
 HSCAN = "number of elements: 768\ncrystals size depth: 10\nmean depth of interaction: 7 # mm\n"
@@ -77,6 +78,62 @@ def test_a_share_scales_the_rates_and_the_calibration_and_takes_its_scanner_alon
         assert peak_mm(read_volume(image)) == pytest.approx((14, -6, 3), abs=1)
         sums.append(read_volume(image).data.sum())
     assert sums[1] == pytest.approx(sums[0], rel=0.08)
+
+
+def scan_with_randoms(folder, *, stated):
+    """A source in the middle, under randoms that are uneven and fall to a third half-way."""
+    rng, crystals = np.random.default_rng(0), geom_crystals_mm()
+    trues = raw.detected(rng.normal(0, 4, (150_000, 3)), crystals, rng)
+    singles = 1 + 0.5 * np.cos(np.arange(768) / 96 * 2 * np.pi) + 0.1 * (np.arange(768) // 96)
+    a, b = np.triu_indices(768, 1)
+    parts = [(trues.a, trues.b, trues.ms)]
+    for start_ms, level in ((0, 9), (50, 3)) if stated is not None else ():
+        counts = rng.poisson(0.05 * level * singles[a] * singles[b])
+        ms = rng.integers(start_ms, start_ms + 50, counts.sum())
+        parts.append((a.repeat(counts), b.repeat(counts), ms))
+    a, b, ms = np.concatenate(parts, axis=1)
+    a, b, ms = (each[ms.argsort()] for each in (a, b, ms))
+    folder.mkdir()
+    source = raw.castor(folder, raw.Events(a, b, ms, ms < 0), flags=bool(stated))
+    if stated:
+        records = np.memmap(folder / "scan.cdf", raw.CASTOR_FIELDS)
+        records["randoms"] = np.where(ms < 50, 9, 3) * singles[a] * singles[b]
+        records.flush()
+    return source
+
+
+def test_stated_randoms_are_taken_out_of_every_dose_and_frame(tmp_path):
+    sources = [scan_with_randoms(tmp_path / str(s), stated=s) for s in (None, True, False)]
+
+    def activities(source, **options):
+        options |= {"attenuation": False, "scatter": False, "overwrite": True, "iterations": 8}
+        lowpet.reconstruct(source, tmp_path / "a.nii", fraction=0.5, realizations=1, **options)
+        images = [read_volume(tmp_path / name) for name in ("a.nii", "a_r1.nii")]
+        middle = np.linalg.norm(world_mm(images[0]), axis=0) < 14
+        return np.ravel([image.data[middle].sum(axis=0) for image in images])
+
+    truth = activities(sources[0])[0]
+    # Under so many randoms OSEM moves a few percent into the air, even if it knows each of them.
+    np.testing.assert_allclose(activities(sources[1]), truth, rtol=0.05)
+    np.testing.assert_allclose(activities(sources[1], frames=["2x0.05"]), truth, rtol=0.08)
+    assert activities(sources[2])[0] > 1.1 * truth
+    scanner = load_scanner(tmp_path / "True/RING.geom")
+    without, bed = (read_acquisition([s], scanner=scanner).beds[0] for s in sources[:2])
+    randoms, [fitted] = bed.prompts[0] - without.prompts[0], bed.delayeds
+    assert fitted.sum() == pytest.approx(randoms.sum(), rel=0.01)
+    assert np.mean((randoms - fitted) ** 2 / fitted) < 1.04  # they differ by Poisson noise alone
+
+
+@pytest.mark.parametrize(
+    ("flags", "randoms", "units"),
+    [(True, True, "Bq/mL"), (False, True, "PROPCPS"), (False, False, "Bq/mL")],
+)
+def test_an_image_with_unknown_randoms_is_not_in_bq_per_ml(tmp_path, flags, randoms, units):
+    rng = np.random.default_rng(0)
+    events = raw.detected(rng.normal(0, 5, (40_000, 3)), geom_crystals_mm(), rng)
+    source, image = raw.castor(tmp_path, events, flags=flags), tmp_path / "a.nii"
+    lowpet.reconstruct(source, image, iterations=1, calibration=2, randoms=randoms)
+    assert read_volume(image).units == units
 
 
 def test_a_window_keeps_the_rates_and_gives_its_start(tmp_path):

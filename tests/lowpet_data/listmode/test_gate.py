@@ -63,7 +63,8 @@ def simulation(folder, *, positions=True, **shape):
 @pytest.mark.parametrize("scanner_file", [None, "point_source.hroot"])
 def test_the_real_simulation(public_data, tmp_path, scanner_file):
     source = public_data / "gate-root" / "point_source.root"
-    (pairs,) = open_listmode(source).pairs()
+    pairs, randoms = open_listmode(source).pairs()
+    assert (pairs.delayed.sum(), randoms.delayed.sum()) == (0, 66)  # it has no tree of delayeds
     assert lowpet.info(source)["prompts"] == len(pairs.index) == 30_000
     assert pairs.crystals[0].tolist() == [[415, 0, 0, 2], [61, 0, 0, 1]]
     assert np.bincount(pairs.crystals[:, 0, 3]).tolist() == [4761, 10221, 10235, 4783]
