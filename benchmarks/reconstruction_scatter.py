@@ -9,7 +9,8 @@ from numba import njit
 
 from lowpet_data.projection import Grid, Projector
 from lowpet_data.reconstruction.attenuation import WATER_PER_MM
-from lowpet_data.reconstruction.scatter import estimate_scatter, find_tails
+from lowpet_data.reconstruction.counts import Counts
+from lowpet_data.reconstruction.scatter import estimate_scatter, find_tails, typical_path
 from lowpet_data.scanners import Description, Scanner
 
 HUMAN = Description(
@@ -98,8 +99,10 @@ def main() -> None:
         x, y, z = np.meshgrid(*grid.axes_mm, indexing="ij")
         inside = (np.hypot(x / body[0], y / body[1]) < 1) & (np.abs(z) < body[2])
         paths = Projector(scanner, grid).forward(inside)
-        tails = find_tails(scanner, paths)
-        corrected = net - estimate_scatter(scanner, net, scanner.efficiency_sinogram(), tails)
+        tails = find_tails(scanner, paths, typical_path(scanner, paths))
+        counts = Counts.without_background(scanner, net)
+        rate = estimate_scatter(scanner, counts, scanner.efficiency_by_view(), tails)
+        corrected = net - rate[:, scanner.slice_of_plane] * scanner.efficiency_sinogram()
         before, after = (
             np.vdot(each, paths) / np.vdot(trues, paths) - 1 for each in (net, corrected)
         )

@@ -7,8 +7,9 @@ The steepest line climbs one slice between two stations, or two where axial comp
 blurred it by more.
 """
 
+import math
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -16,9 +17,32 @@ from scipy import sparse
 
 from lowpet_data.parallel.threads import in_threads
 from lowpet_data.projection.grid import Grid
+from lowpet_data.projection.vectors import LOOK_AHEAD
 from lowpet_data.scanners import Scanner
 
 JOSEPH_HALF_WIDTH = 0.7  # in voxels: a ray this wide blurs as much as linear interpolation
+BLOCK_ENTRIES = 30  # of a plane's row in a block of stations: its slices then fit the first cache
+
+
+class Rows(NamedTuple):
+    """A sparse matrix in groups of rows. Row i of a group is from starts[i] to starts[i + 1]."""
+
+    starts: np.ndarray
+    indices: np.ndarray
+    weights: np.ndarray
+
+
+class AxialFactor(NamedTuple):
+    """For each `block` of stations, [plane, (station, slice)] and its transpose.
+
+    The rows are stored in the orders given, in which each finds most of its terms in the cache.
+    """
+
+    by_plane: Rows
+    plane_order: np.ndarray
+    by_slice: Rows
+    slice_order: np.ndarray
+    block: int
 
 
 @dataclass(frozen=True)
@@ -47,9 +71,8 @@ class Stations:
         return 0.5 + (np.arange(self.count) - self.count // 2) * self.step
 
 
-@lru_cache(maxsize=3)
-def transaxial_matrices(scanner: Scanner, grid: Grid) -> list[tuple[np.ndarray, ...]]:
-    """For each view, the compressed rows [(station, radial), (x, y)], in millimetres."""
+def transaxial_factor(scanner: Scanner, grid: Grid) -> Rows:
+    """For each view and station, [radial, (x, y)] in millimetres. The slices play no part."""
     stations = Stations.across(scanner, grid)
     x, y, _ = grid.axes_mm
     inside = grid.within(scanner.field_of_view_mm)
@@ -58,23 +81,23 @@ def transaxial_matrices(scanner: Scanner, grid: Grid) -> list[tuple[np.ndarray, 
     spacing_mm = scanner.crystal_pitch_mm / 2
     thinnest_mm = JOSEPH_HALF_WIDTH * min(spacing_mm, *voxel_mm)
     half_width_mm = max(scanner.ray_width * spacing_mm, thinnest_mm)
+    widest = 2 * max(half_width_mm * np.hypot(*1 / voxel_mm), JOSEPH_HALF_WIDTH) + 3
+    # Each thread packs its views together, and the room that it never touches takes no memory.
+    room = scanner.radial_bins * max(inside.shape) * int(widest)
+    size = scanner.views * room + LOOK_AHEAD
+    starts = np.empty((scanner.views, stations.count, scanner.radial_bins + 1), np.int64)
+    indices, weights = np.empty(size, np.uint32), np.empty(size, np.float32)
 
-    def trace(views: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-        widest = 2 * max(half_width_mm * np.hypot(*1 / voxel_mm), JOSEPH_HALF_WIDTH) + 3
-        room = scanner.radial_bins * max(inside.shape) * int(widest)
-        indices, weights = np.empty(room, np.uint32), np.empty(room, np.float32)
-        traced: list[tuple[np.ndarray, ...]] = []
+    def trace(views: np.ndarray) -> None:
+        count = int(views[0]) * room
         for view in views:
-            starts = np.zeros(stations.count * scanner.radial_bins + 1, np.int32)
-            _trace_view(
+            count = _trace_view(
                 ends[0, view], ends[1, view], voxel_mm, half_width_mm, inside, stations.step,
-                starts, indices, weights,
+                count, starts[view], indices, weights,
             )  # fmt: skip
-            traced.append((starts, indices[: starts[-1]].copy(), weights[: starts[-1]].copy()))
-        return traced
 
-    parts = in_threads(trace, np.arange(scanner.views))
-    return [rows for part in parts for rows in part]
+    in_threads(trace, np.arange(scanner.views))
+    return Rows(starts, indices, weights)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -85,20 +108,21 @@ def _trace_view(
     half_width_mm: float,
     inside: np.ndarray,
     station_step: float,
+    count: int,
     starts: np.ndarray,
     indices: np.ndarray,
     weights: np.ndarray,
-) -> None:
+) -> int:
     """Joseph's method, one step per voxel along the main axis, with a ray of finite width.
 
     The ray has a crystal pair's triangular profile. Neighbouring rays then add up to a flat beam,
-    so voxels finer than the rays' spacing show no rings.
+    so voxels finer than the rays' spacing show no rings. The entries go from `count` on, and their
+    end is returned.
     """
-    lines = len(first)
-    stations = (len(starts) - 1) // lines
-    count = 0
+    lines, stations = len(first), len(starts)
     for row in range(stations * lines):
         station, line = row // lines, row % lines
+        starts[station, line] = count
         run = second[line, 0] - first[line, 0], second[line, 1] - first[line, 1]
         main = 0 if abs(run[0]) >= abs(run[1]) else 1
         side = 1 - main
@@ -122,7 +146,8 @@ def _trace_view(
                     weights[count] = (share - below) * step_mm
                     count += 1
                 below = share
-        starts[row + 1] = count
+        starts[station, line + 1] = count
+    return count
 
 
 @njit(cache=True, inline="always")
@@ -132,7 +157,35 @@ def _triangle_share(edge: float) -> float:
     return edge - edge * abs(edge) / 2
 
 
-def axial_matrix(
+def axial_factor(
+    scanner: Scanner, stations: Stations, first_z_mm: float, slice_mm: float, slices: int, row: int
+) -> AxialFactor:
+    """For `slices` slices from `first_z_mm` on, which are padded to `row`."""
+    matrix = _axial_matrix(scanner, stations, first_z_mm, slice_mm, slices, row)
+    blocks = math.ceil(matrix.nnz / scanner.planes / BLOCK_ENTRIES) or 1
+    block = math.ceil(stations.count / blocks)
+    matrix.resize(scanner.planes, blocks * block * row)
+    parts = [matrix[:, low : low + block * row] for low in range(0, matrix.shape[1], block * row)]
+    planes = np.arange(scanner.planes)
+    if scanner.span == 1:  # or else the next plane in a segment would share no slice with the last
+        climbs = scanner.plane_mean @ np.diff(scanner.ring_z_mm[scanner.ring_pairs], axis=0)[0]
+        planes = np.lexsort((climbs, scanner.slice_of_plane))
+    by_height = np.argsort(np.arange(block * row) % row // 4, kind="stable")
+    by_plane = _rows([part[planes] for part in parts])
+    by_slice = _rows([part.T.tocsr()[by_height] for part in parts])
+    return AxialFactor(by_plane, planes, by_slice, by_height, block)
+
+
+def _rows(groups: list[sparse.csr_array]) -> Rows:
+    firsts = np.cumsum([0, *(group.nnz for group in groups[:-1])])
+    return Rows(
+        firsts[:, None] + np.array([group.indptr for group in groups], np.int64),
+        np.concatenate([group.indices for group in groups]).astype(np.uint32),
+        np.concatenate([group.data for group in groups]).astype(np.float32),
+    )
+
+
+def _axial_matrix(
     scanner: Scanner, stations: Stations, first_z_mm: float, slice_mm: float, slices: int, row: int
 ) -> sparse.csr_array:
     """[plane, station * row + slice]: the share of each slice in a plane's lines at a station.

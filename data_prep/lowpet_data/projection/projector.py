@@ -1,17 +1,22 @@
 """Line integrals through an image, and their exact adjoint."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import sparse
+from numba import njit
 
 from lowpet_data.parallel.threads import in_threads
 from lowpet_data.projection.grid import Grid
-from lowpet_data.projection.matrices import Stations, axial_matrix, transaxial_matrices
-from lowpet_data.projection.vectors import STRIP, aligned_zeros, padded
-from lowpet_data.projection.views import back_view, forward_view
-from lowpet_data.scanners import Scanner
+from lowpet_data.projection.matrices import Stations, axial_factor
+from lowpet_data.projection.vectors import padded
+from lowpet_data.projection.views import back_views, forward_views, lengthen, scratch_shape
+from lowpet_data.projection.workspace import workspace_for
+from lowpet_data.scanners import ByView, Scanner
+
+VIEWS_AT_ONCE = 4
+
+# Takes a view's number, and alters its [plane, radial] bins in place. They have spare columns.
+Change = Callable[[int, np.ndarray], None]
 
 
 class Projector:
@@ -27,15 +32,11 @@ class Projector:
         margin = (slice_mm + max(slice_mm, scanner.ring_pitch_mm / 2)) / 2 - 1e-6
         reach = scanner.ring_z_mm.min() - margin, scanner.ring_z_mm.max() + margin
         low, high = np.searchsorted(z, reach).tolist()
-        self._slab, self._slices = slice(low, high), high - low
+        self._low, self._slices = low, high - low
         self._depth = padded(max(self._slices, 1))
-        self._stations = Stations.across(scanner, grid)
-        first_z_mm = z[0] + low * slice_mm
-        axial = axial_matrix(scanner, self._stations, first_z_mm, slice_mm, high - low, self._depth)
-        self._axial, self._axial_transposed = _rows(axial), _rows(axial.T.tocsr())
-        # One slice, so that all beds and images of any length share the cached matrices.
-        one_slice = replace(grid, shape=(*grid.shape[:2], 1), centre_z_mm=0.0)
-        self._transaxial = transaxial_matrices(scanner, one_slice)
+        stations, first_z_mm = Stations.across(scanner, grid), z[0] + low * slice_mm
+        self._axial = axial_factor(scanner, stations, first_z_mm, slice_mm, high - low, self._depth)
+        self._workspace = workspace_for(scanner, grid)
         chords = np.diff(scanner.crystal_xy_mm[scanner.line_crystals], axis=0)[0]
         self._inverse_chords2 = (1 / np.sum(chords**2, axis=-1)).astype(np.float32)
         climbs = np.ptp(scanner.ring_z_mm[scanner.ring_pairs], axis=0)
@@ -45,93 +46,125 @@ class Projector:
     def seen(self) -> np.ndarray:
         """The voxels in this bed's field of view."""
         seen = np.zeros(self.grid.shape, bool)
-        seen[self.grid.within(self.scanner.field_of_view_mm), self._slab] = True
+        slab = slice(self._low, self._low + self._slices)
+        seen[self.grid.within(self.scanner.field_of_view_mm), slab] = True
         return seen
 
+    def slopes(self, view: int) -> tuple[np.ndarray, np.ndarray]:
+        """The arguments of `obliquity`: one for each plane, and one for each line of the view."""
+        return self._climbs2, self._inverse_chords2[view]
+
     def forward(self, image: np.ndarray) -> np.ndarray:
-        columns = self._columns(image)
+        columns, factors = self._columns(image), (self._workspace.transaxial, self._axial)
         sinogram = np.empty(self.scanner.sinogram_shape, np.float32)
 
         def project(views: np.ndarray) -> None:
-            scratch = self._scratch()
-            for view in views:
-                self._forward_view(view, columns, scratch, sinogram[view])
+            for some, scratch, bins in self._turns(views):
+                forward_views(columns, *factors, some, scratch, bins)
+                for view, flat in zip(some, bins, strict=True):
+                    lengthen(flat, *self.slopes(view), sinogram[view])
 
         in_threads(project, np.arange(self.scanner.views))
+        self._workspace.give_back("image", columns)
         return sinogram
 
-    def back(self, sinogram: np.ndarray, views: np.ndarray | None = None) -> np.ndarray:
-        """The adjoint of `forward`, from all views or from some."""
-        if sinogram.shape != self.scanner.sinogram_shape:
-            raise ValueError(f"expected {self.scanner.sinogram_shape}, found {sinogram.shape}")
-        return self._back(
-            np.arange(self.scanner.views) if views is None else views,
-            lambda view, _: np.ascontiguousarray(sinogram[view], np.float32),
-        )
-
-    def forward_back(
-        self, image: np.ndarray, views: np.ndarray, change: Callable[[int, np.ndarray], None]
-    ) -> np.ndarray:
-        """Project each view, let `change(view, bins)` alter it in place, and project it back.
-
-        No sinogram is ever stored, and each view stays in the processor's cache throughout.
-        """
-        columns = self._columns(image)
-
-        def changed(view: int, scratch: np.ndarray) -> np.ndarray:
-            bins = np.empty(self.scanner.sinogram_shape[1:], np.float32)
-            self._forward_view(view, columns, scratch, bins)
-            change(view, bins)
-            return bins
-
-        return self._back(views, changed)
-
-    def _back(
-        self, views: np.ndarray, bins_of: Callable[[int, np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        x, y, _ = self.grid.shape
-
-        def project(share: np.ndarray) -> np.ndarray:
-            columns, scratch = aligned_zeros(x * y, self._depth), self._scratch()
-            for view in share:
-                back_view(
-                    bins_of(view, scratch), self._climbs2, self._inverse_chords2[view],
-                    self._axial_transposed, self._transaxial[view], scratch, columns,
-                )  # fmt: skip
-            return columns
-
-        total, *others = in_threads(project, views)
-        for columns in others:
-            total += columns
+    def back(self, sinogram: np.ndarray) -> np.ndarray:
+        """The adjoint of `forward`."""
+        _require_shape(sinogram, self.scanner.sinogram_shape)
         image = np.zeros(self.grid.shape, np.float32)
-        image[..., self._slab] = total.reshape(x, y, -1)[..., : self._slices]
+        self.add_back(sinogram.__getitem__, np.arange(self.scanner.views), image)
         return image
 
-    def _forward_view(
-        self, view: int, columns: np.ndarray, scratch: np.ndarray, bins: np.ndarray
+    def add_back(self, sinogram: ByView, views: np.ndarray, out: np.ndarray) -> None:
+        """Add the back projection of some views to `out`."""
+        shape = self.scanner.sinogram_shape[1:]
+
+        def fill(view: int, bins: np.ndarray) -> None:
+            given = np.ascontiguousarray(sinogram(view), np.float32)
+            _require_shape(given, shape)
+            lengthen(given, *self.slopes(view), bins)
+
+        self._add_changed(None, views, fill, out)
+
+    def add_forward_back(
+        self, image: np.ndarray, views: np.ndarray, change: Change, out: np.ndarray
     ) -> None:
-        forward_view(
-            columns, self._transaxial[view], self._axial, self._climbs2,
-            self._inverse_chords2[view], scratch, bins,
-        )  # fmt: skip
+        """Project each view, let `change` alter it, and add its back projection to `out`.
+
+        No sinogram is ever stored. The `obliquity` is left to `change` in both directions, which
+        saves two passes over the bins.
+        """
+        columns = self._columns(image)
+        self._add_changed(columns, views, change, out)
+        self._workspace.give_back("image", columns)
+
+    def _add_changed(
+        self, columns: np.ndarray | None, views: np.ndarray, change: Change, out: np.ndarray
+    ) -> None:
+        _require_shape(out, self.grid.shape)
+        factors, (x, y, _) = (self._workspace.transaxial, self._axial), out.shape
+
+        def project(share: np.ndarray) -> np.ndarray:
+            sums = self._workspace.take("zeros", x * y, self._depth)
+            for some, scratch, bins in self._turns(share):
+                if columns is not None:
+                    forward_views(columns, *factors, some, scratch, bins)
+                for view, flat in zip(some, bins, strict=True):
+                    change(view, flat)
+                back_views(sums, *factors, some, scratch, bins)
+            return sums
+
+        parts = in_threads(project, views)
+
+        def add(xs: np.ndarray) -> None:
+            for sums in parts:
+                _move_columns(sums, xs, self._low, self._slices, out)
+
+        in_threads(add, np.arange(x))
+        self._workspace.give_back("zeros", *parts)
+
+    def _turns(self, views: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """A few views at a time, with one thread's scratch and with zeros for their bins."""
+        _, planes, lines = self.scanner.sinogram_shape
+        scratch = self._workspace.take("scratch", *scratch_shape(self._axial, lines, self._depth))
+        room = self._workspace.take("scratch", VIEWS_AT_ONCE, planes, padded(lines))
+        for first in range(0, len(views), VIEWS_AT_ONCE):
+            some = views[first : first + VIEWS_AT_ONCE]
+            bins = room[: len(some)]
+            bins.fill(0)
+            yield some, scratch, bins
+        self._workspace.give_back("scratch", scratch, room)
 
     def _columns(self, image: np.ndarray) -> np.ndarray:
         """This bed's slices, as one padded row for each (x, y)."""
-        if image.shape != self.grid.shape:
-            raise ValueError(f"expected an image of {self.grid.shape}, found {image.shape}")
-        columns = aligned_zeros(*image.shape[:2], self._depth)
-        columns[..., : self._slices] = image[..., self._slab]
-        return columns.reshape(-1, self._depth)
-
-    def _scratch(self) -> np.ndarray:
-        """One thread's room for a strip of lines: at a station, at all stations, and as planes."""
-        rows = (1 + self._stations.count) * self._depth + self.scanner.planes
-        return aligned_zeros(rows * STRIP)
+        _require_shape(image, self.grid.shape)
+        source, (x, y, _) = np.ascontiguousarray(image, np.float32), image.shape
+        columns = self._workspace.take("image", x * y, self._depth)
+        in_threads(
+            lambda xs: _to_columns(source, xs, self._low, self._slices, columns), np.arange(x)
+        )
+        return columns
 
 
-def _rows(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
-    return (
-        matrix.indptr.astype(np.int32),
-        matrix.indices.astype(np.uint32),
-        matrix.data.astype(np.float32),
-    )
+@njit(cache=True, nogil=True)
+def _to_columns(image: np.ndarray, xs: np.ndarray, low: int, slices: int, out: np.ndarray) -> None:
+    for x in xs:
+        for y in range(image.shape[1]):
+            source, column = image[x, y, low:], out[x * image.shape[1] + y]
+            for z in range(slices):
+                column[z] = source[z]
+
+
+@njit(cache=True, nogil=True)
+def _move_columns(sums: np.ndarray, xs: np.ndarray, low: int, slices: int, out: np.ndarray) -> None:
+    for x in xs:
+        for y in range(out.shape[1]):
+            column, target = sums[x * out.shape[1] + y], out[x, y, low:]
+            for z in range(slices):
+                target[z] += column[z]
+        sums[x * out.shape[1] : (x + 1) * out.shape[1]] = 0
+
+
+def _require_shape(array: np.ndarray, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise ValueError(f"expected an array of {shape}, found {array.shape}")

@@ -1,10 +1,10 @@
 """Sparse matrix times dense matrix, with the dense row held in vector registers.
 
 Numba's own loops load and store the sum once per term, which is several times slower. LLVM splits
-these wide vectors to suit AVX2, AVX-512 or NEON. Dense rows are a multiple of `LANES` long.
+these wide vectors to suit AVX2, AVX-512 or NEON. A dense matrix is float32, and its rows are
+contiguous, a multiple of `LANES` long and no longer than `WIDEST`. Nothing here checks that.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,137 +14,155 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
-STRIP = 48  # six AVX2 registers of sums: enough to hide the latency of adding
-TILE = 8
+WIDEST = 96  # twelve of AVX2's sixteen registers, and six independent sums with AVX-512
+LOOK_AHEAD = 32  # entries; an array of indices must be this much longer than its last row
+
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INT = ir.IntType(32)
 
 
+@njit(cache=True, nogil=True)
 def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def _row_operation(width: int, *, gather: bool) -> Any:
-    """An intrinsic over `width` columns and the entries `start` to `stop` of one sparse row.
+@njit(cache=True, nogil=True)
+def even_width(count: int) -> int:
+    """The width that covers `count` columns in the fewest parts, none much narrower."""
+    parts = -(-count // WIDEST)
+    return padded(-(-count // parts))
 
-    Gather: one[at] = sum(weight * many[index]). Scatter: many[index] += weight * one[at].
+
+class _Array:
+    """A Numba array, for the code that an intrinsic emits."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        self._array = context.make_array(kind)(context, builder, value)
+        self._context, self._builder, self._kind = context, builder, kind
+        self.shape = cgutils.unpack_tuple(builder, self._array.shape)
+
+    def pointer(self, *place: Any) -> Any:
+        facts = self._context, self._builder, self._kind, self._array
+        return cgutils.get_item_pointer(*facts, place)
+
+    def __getitem__(self, position: Any) -> Any:
+        """An index as a machine word, or a weight in every lane."""
+        builder = self._builder
+        item = builder.load(self.pointer(position))
+        if isinstance(item.type, ir.IntType):
+            return builder.zext(item, position.type)
+        return _shuffled(builder, [builder.insert_element(_VECTOR(None), item, _INT(0))] * 2, 0)
+
+    def vectors(self, row: Any, count: int, column: Any = None) -> list[Any]:
+        """Pointers to `count` vectors along a row."""
+        first = self.pointer(row, column or row.type(0))
+        first = self._builder.bitcast(first, _VECTOR.as_pointer())
+        return [self._builder.gep(first, [_INT(part)]) for part in range(count)]
+
+
+def _arrays(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    return [
+        _Array(context, builder, kind, value) if isinstance(kind, types.Array) else value
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _shuffled(builder: Any, pair: Any, lanes: Any) -> Any:
+    mask = ir.VectorType(_INT, LANES)(np.broadcast_to(lanes, LANES).tolist())
+    return builder.shuffle_vector(*pair, mask)
+
+
+def _product(*, transposed: bool = False, add: bool = False, prefetch: bool = False) -> Any:
+    """An intrinsic of (starts, indices, weights, many, one, order).
+
+    The sparse matrix's row i is the entries from starts[i] to starts[i + 1], and goes with row
+    order[i] of `one`, or with row i if `order` is None. Its indices are rows of `many`.
     """
-    # Several vectors, because LLVM breaks one of 48 floats into scalars between the loop's turns.
-    vector = ir.VectorType(ir.FloatType(), LANES)
-    spread = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+
+    def emit_rows(builder: Any, arrays: list[Any], count: int) -> None:
+        starts, indices, weights, many, one, order = arrays
+        word = starts.shape[0].type
+        held = [cgutils.alloca_once(builder, _VECTOR) for _ in range(count)]
+        with cgutils.for_range(builder, builder.sub(starts.shape[0], word(1))) as (row, *_):
+            own = one.vectors(order[row] if isinstance(order, _Array) else row, count)
+            for register, part in zip(held, own, strict=True):
+                builder.store(builder.load(part, align=4) if add else _VECTOR(None), register)
+            start, stop = starts[row], starts[builder.add(row, word(1))]
+            with cgutils.for_range(builder, stop, start=start) as (entry, *_):
+                if prefetch:
+                    for part in many.vectors(indices[builder.add(entry, word(LOOK_AHEAD))], count):
+                        _prefetch(builder, part)
+                weight, other = weights[entry], many.vectors(indices[entry], count)
+                sources, targets = (held, other) if transposed else (other, held)
+                for source, target in zip(sources, targets, strict=True):
+                    term = builder.fmul(weight, builder.load(source, align=4), flags=["contract"])
+                    total = builder.fadd(builder.load(target, align=4), term, flags=["contract"])
+                    builder.store(total, target, align=4)
+            if not transposed:
+                for register, part in zip(held, own, strict=True):
+                    builder.store(builder.load(register), part, align=4)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        one, many, indices, weights = (
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args[:4], values[:4], strict=True)
-        )
-        at, column, stride, start, stop = values[4:]
-
-        def vectors_at(data: Any, offset: Any) -> list[Any]:
-            first = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-            return [builder.gep(first, [offset.type(part)]) for part in range(width // LANES)]
-
-        zeros, own = ir.Constant(vector, None), vectors_at(one, at)
-        held = [
-            cgutils.alloca_once_value(builder, zeros if gather else builder.load(part, align=4))
-            for part in own
-        ]
-        with cgutils.for_range(builder, stop, start=start) as loop:
-            index = builder.zext(builder.load(builder.gep(indices, [loop.index])), stride.type)
-            other = vectors_at(many, builder.add(builder.mul(index, stride), column))
-            scalar = builder.load(builder.gep(weights, [loop.index]))
-            weight = builder.insert_element(zeros, scalar, ir.IntType(32)(0))
-            weight = builder.shuffle_vector(weight, weight, spread)
-            for source, target in zip(*((other, held) if gather else (held, other)), strict=True):
-                term = builder.fmul(weight, builder.load(source, align=4), flags=["contract"])
-                total = builder.fadd(builder.load(target, align=4), term, flags=["contract"])
-                builder.store(total, target, align=4)
-        if gather:
-            for total, part in zip(held, own, strict=True):
-                builder.store(builder.load(total), part, align=4)
+        arrays = _arrays(context, builder, signature, values)
+        width = arrays[3].shape[1]
+        for count in range(1, WIDEST // LANES + 1):
+            with builder.if_then(builder.icmp_signed("==", width, width.type(count * LANES))):
+                emit_rows(builder, arrays, count)
 
     @intrinsic
-    def operation(
-        typing: Any, one: Any, many: Any, indices: Any, weights: Any,
-        at: Any, column: Any, stride: Any, start: Any, stop: Any,
-    ) -> Any:  # fmt: skip
-        return types.void(one, many, indices, weights, *[types.intp] * 5), emit
+    def product(
+        typing: Any, starts: Any, indices: Any, weights: Any, many: Any, one: Any, order: Any
+    ) -> Any:
+        return types.void(starts, indices, weights, many, one, order), emit
 
-    return operation
+    return product
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # to read, all caches, data
+
+
+# For a `many` that is in the cache: one = matrix @ many, and one += matrix @ many.
+multiply = _product()
+add_product = _product(add=True)
+# For a `many` as large as an image: one = matrix @ many, and many += matrix.T @ one.
+gather = _product(prefetch=True)
+scatter = _product(transposed=True, add=True, prefetch=True)
 
 
 @intrinsic
 def _transpose_tile(typing: Any, source: Any, out: Any, row: Any, column: Any) -> Any:
-    """out[column + j, row + i] = source[row + i, column + j], for i and j below `TILE`."""
-    vector = ir.VectorType(ir.FloatType(), TILE)
-    zipped = [lane for pair in enumerate(range(TILE, 2 * TILE)) for lane in pair]
-    halves = [
-        ir.Constant(ir.VectorType(ir.IntType(32), TILE), lanes)
-        for lanes in (zipped[:TILE], zipped[TILE:])
-    ]
+    """out[column + j, row + i] = source[row + i, column + j], for i and j below `LANES`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def vectors(argument: int, first: Any, across: Any) -> Iterator[Any]:
-            kind = signature.args[argument]
-            array = context.make_array(kind)(context, builder, values[argument])
-            for step in range(TILE):
-                place = [builder.add(first, first.type(step)), across]
-                pointer = cgutils.get_item_pointer(context, builder, kind, array, place)
-                yield builder.bitcast(pointer, vector.as_pointer())
+        source, out, row, column = _arrays(context, builder, signature, values)
+        lanes = np.arange(LANES)
 
-        rows = [builder.load(pointer, align=4) for pointer in vectors(0, *values[2:])]
-        for _ in range(3):  # three perfect shuffles transpose 8 x 8
-            pairs = zip(rows[: TILE // 2], rows[TILE // 2 :], strict=True)
-            rows = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
-        for lanes, pointer in zip(rows, vectors(1, values[3], values[2]), strict=True):
-            builder.store(lanes, pointer, align=4)
+        def tile(array: _Array, first: Any, across: Any) -> list[Any]:
+            rows = (builder.add(first, first.type(step)) for step in range(LANES))
+            return [array.vectors(each, 1, across)[0] for each in rows]
+
+        rows = [builder.load(pointer, align=4) for pointer in tile(source, row, column)]
+        for size in (8, 4, 2, 1):  # swap the two off-diagonal blocks of ever smaller squares
+            low = np.where(lanes & size, lanes - size + LANES, lanes)
+            for upper in np.flatnonzero(lanes & size == 0):
+                pair = rows[upper], rows[upper + size]
+                rows[upper], rows[upper + size] = (
+                    _shuffled(builder, pair, half) for half in (low, low + size)
+                )
+        for vector, pointer in zip(rows, tile(out, column, row), strict=True):
+            builder.store(vector, pointer, align=4)
 
     return types.void(source, out, types.intp, types.intp), emit
 
 
 @njit(cache=True, nogil=True)
 def transpose(source: np.ndarray, out: np.ndarray) -> None:
-    for row in range(0, source.shape[0], TILE):
-        for column in range(0, source.shape[1], TILE):
+    for row in range(0, source.shape[0], LANES):
+        for column in range(0, source.shape[1], LANES):
             _transpose_tile(source, out, row, column)  # type: ignore[call-arg]
-
-
-_gather_16, _gather_32, _gather_48 = (_row_operation(w, gather=True) for w in (16, 32, 48))
-_scatter_16, _scatter_48 = (_row_operation(w, gather=False) for w in (16, 48))
-
-
-@njit(cache=True, nogil=True)
-def multiply(
-    starts: np.ndarray, indices: np.ndarray, weights: np.ndarray, dense: np.ndarray, out: np.ndarray
-) -> None:
-    """out = matrix @ dense, for the compressed sparse rows that `starts` marks."""
-    width = dense.shape[1]
-    for row in range(len(starts) - 1):
-        start, stop = starts[row], starts[row + 1]
-        for column in range(0, width, STRIP):
-            at = row * width + column
-            if width - column >= STRIP:
-                _gather_48(out, dense, indices, weights, at, column, width, start, stop)
-            elif width - column == 32:
-                _gather_32(out, dense, indices, weights, at, column, width, start, stop)
-            else:
-                _gather_16(out, dense, indices, weights, at, column, width, start, stop)
-
-
-@njit(cache=True, nogil=True)
-def add_transposed(
-    starts: np.ndarray, indices: np.ndarray, weights: np.ndarray, dense: np.ndarray, out: np.ndarray
-) -> None:
-    """out += matrix.T @ dense."""
-    width = dense.shape[1]
-    for row in range(len(starts) - 1):
-        start, stop, column = starts[row], starts[row + 1], 0
-        while column < width:
-            at = row * width + column
-            if width - column >= 48:
-                _scatter_48(dense, out, indices, weights, at, column, width, start, stop)
-                column += 48
-            else:
-                _scatter_16(dense, out, indices, weights, at, column, width, start, stop)
-                column += 16
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:

@@ -9,7 +9,8 @@ from numba import njit
 
 from lowpet_data.parallel.threads import in_threads
 from lowpet_data.reconstruction.blur import BLOCK
-from lowpet_data.reconstruction.model import Counts, SystemModel
+from lowpet_data.reconstruction.counts import Counts
+from lowpet_data.reconstruction.model import SystemModel
 from lowpet_data.reconstruction.osem import osem
 
 WARM_START_ITERATIONS = 1
@@ -41,7 +42,7 @@ def bsrem(
     for iteration in range(iterations):
         step = 1 / (1 + iteration / HALF_STEP_ITERATIONS) / scale
         for subset, sensitivity in enumerate(model.sensitivities):
-            gradient = model.back_ratio(image, counts, subset) - sensitivity
+            gradient = model.back_ratio(image, counts, subset, np.zeros_like(image)) - sensitivity
             gradient -= weight / subsets * prior_gradient(image, model.grid.voxel_mm, gamma)
             image = np.maximum(image * np.maximum(1 + step * gradient, SMALLEST_CHANGE), floor)
     return image

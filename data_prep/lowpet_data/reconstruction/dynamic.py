@@ -62,7 +62,7 @@ def reconstruct_frames(
     """
     reconstruction = Reconstruction(whole, settings, corrections)
     estimation = reconstruction.estimation
-    body, model = reconstruction.body_and_model(estimation.with_randoms(0))
+    body, model = reconstruction.body_and_model(estimation.with_randoms(0), last=True)
     images = [np.zeros((*model.grid.shape, len(frames)), np.float32, "F") for _ in fractions]
     for index in tqdm(range(len(frames)), "reconstructing", leave=False, disable=None):
         bed = bed_of(index)

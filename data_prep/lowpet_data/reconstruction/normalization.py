@@ -26,19 +26,21 @@ def estimate_efficiencies(uniform: Acquisition) -> np.ndarray:
     """
     scanner, estimation = uniform.scanner, Estimation(uniform, Corrections())
     counts = estimation.with_randoms(0)
-    net = np.add.reduce([bed.prompts - bed.background for bed in counts])
+    efficiency = scanner.efficiency_sinogram()
+    net = np.array([sum(bed.net(*view) for bed in counts) for view in enumerate(efficiency)])
     if (per_crystal := 2 * net.sum() / scanner.live.sum()) < MIN_COUNTS_PER_CRYSTAL:
         raise InputError(
             f"it has {per_crystal:.0f} counts per crystal, and a normalisation needs "
             f"{MIN_COUNTS_PER_CRYSTAL}: scan the cylinder for longer"
         )
     body = estimation.segmented_body(counts)
-    scattered = estimation.with_scatter(counts, body)
-    scatter = net - np.add.reduce([bed.prompts - bed.background for bed in scattered])
+    by_slice = np.add.reduce([bed.scatter for bed in estimation.with_scatter(counts, body)])
+    scatter = efficiency * by_slice.take(scanner.slice_of_plane, axis=1)
     beds = zip(estimation.outline_model.projectors, body.factors, strict=True)
     trues = np.add.reduce([projector.forward(body.mu) * factors for projector, factors in beds])
+    trues *= efficiency
     trues *= (net.sum() - scatter.sum()) / trues.sum()
-    return fit_efficiencies(scanner, net, ratio(trues + scatter, estimation.efficiency))
+    return fit_efficiencies(scanner, net, ratio(trues + scatter, efficiency))
 
 
 def fit_efficiencies(scanner: Scanner, net: np.ndarray, per_pair: np.ndarray) -> np.ndarray:

@@ -14,9 +14,10 @@ from lowpet_data.reconstruction.acquisition import Acquisition
 from lowpet_data.reconstruction.attenuation import resampled_mu
 from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.bsrem import bsrem
+from lowpet_data.reconstruction.counts import Counts
 from lowpet_data.reconstruction.estimation import BodyEstimate, Estimation
 from lowpet_data.reconstruction.labels import has_unknown_randoms, labelled
-from lowpet_data.reconstruction.model import Counts, SystemModel
+from lowpet_data.reconstruction.model import SystemModel
 from lowpet_data.reconstruction.osem import osem
 from lowpet_data.reconstruction.settings import Corrections, Settings
 from lowpet_data.scanners import Scanner
@@ -67,7 +68,9 @@ def reconstruct_scans(
 
     def image_of(scan: int) -> tuple[np.ndarray, bool]:
         counts = reconstruction.estimation.with_randoms(scan)
-        body, model = reconstruction.body_and_model(counts)
+        body, model = reconstruction.body_and_model(
+            counts, last=scan == len(acquisition.fractions) - 1
+        )
         return reconstruction.image(counts, body, model), reconstruction.is_rough(body)
 
     scans = tqdm(range(len(acquisition.fractions)), "reconstructing", leave=False, disable=None)
@@ -88,23 +91,34 @@ class Reconstruction:
         self.estimation = estimation = Estimation(acquisition, corrections)
         projectors = estimation.projectors(grid)
         self._model_with = partial(
-            SystemModel, projectors, subset_count=settings.subsets, psf_fwhm_mm=settings.psf_fwhm_mm
+            SystemModel,
+            projectors,
+            corrections.efficiencies,
+            subset_count=settings.subsets,
+            psf_fwhm_mm=settings.psf_fwhm_mm,
         )
         self._mapped = corrections.mu_map and estimation.body(
             resampled_mu(corrections.mu_map, self.affine, grid.shape), projectors
         )
         if self._mapped:
-            self._mapped.require_activity_inside(estimation.with_randoms(0))
+            estimation.require_activity_inside(self._mapped)
         if corrections.attenuation:
             self._model = self._mapped and self._model_with(self._mapped.factors)
         else:
             self._model = self._model_with(estimation.factors_in_air)
 
-    def body_and_model(self, counts: list[Counts]) -> tuple[BodyEstimate | None, SystemModel]:
-        """From the mu-map, or else from `counts`. There is no body if no correction needs one."""
+    def body_and_model(
+        self, counts: list[Counts], *, last: bool
+    ) -> tuple[BodyEstimate | None, SystemModel]:
+        """From the mu-map, or else from `counts`. There is no body if no correction needs one.
+
+        The `last` call frees what finding an outline takes.
+        """
         if self._model and not self.corrections.scatter:
             return None, self._model
         body = self._mapped or self.estimation.segmented_body(counts)
+        if last and not self._mapped:
+            del self.estimation.outline_model
         return body, self._model or self._model_with(body.factors)
 
     def is_rough(self, body: BodyEstimate | None) -> bool:
@@ -114,9 +128,8 @@ class Reconstruction:
     def image(
         self, counts: list[Counts], body: BodyEstimate | None, model: SystemModel
     ) -> np.ndarray:
-        """`counts` gain their scatter in place, since a clinical sinogram is large."""
         if body:
-            counts[:] = self.estimation.with_scatter(counts, body)
+            counts = self.estimation.with_scatter(counts, body)
         image = _algorithm(self.settings)(model, counts)
         return blurred(image, self.settings.filter_fwhm_mm, model.grid, "symmetric")
 

@@ -7,10 +7,11 @@ from lowpet_data.scanners import castor
 from lowpet_data.scanners.crystal_map import read_crystal_map, scanner_from_crystals
 from lowpet_data.scanners.description import PRESETS, Description, read_description
 from lowpet_data.scanners.hroot import read_hroot
-from lowpet_data.scanners.scanner import Scanner
+from lowpet_data.scanners.scanner import ByView, Scanner
 
 __all__ = [
     "PRESETS",
+    "ByView",
     "Description",
     "Scanner",
     "find_preset",

@@ -4,16 +4,21 @@ Sinograms are indexed [view, plane, radial]. Views and radial bins are interleav
 grouped by segment (0, -1, +1, ...), as on Siemens scanners. Positions are in millimetres.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numba import njit
 from scipy import sparse
 
 from lowpet_data.errors import InputError, require
 from lowpet_data.segments import segment_table
 
 MAX_SINOGRAM_BINS = 2**30  # as many as a PETLINK address can name
+
+# A sinogram that is not stored: a view's [plane, radial] bins, from the view's number.
+ByView = Callable[[int], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +158,12 @@ class Scanner:
         """[plane]: where its lines' midpoints are."""
         return self.plane_mean @ self.ring_z_mm[self.ring_pairs].mean(axis=0)
 
+    @cached_property
+    def slice_of_plane(self) -> np.ndarray:
+        """[plane]: the same, in half rings from the lowest ring."""
+        level = (self.plane_z_mm - self.ring_z_mm.min()) * 2 / self.ring_pitch_mm
+        return np.round(level).astype(int)
+
     def bins_of(self, rings: np.ndarray, crystals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The flat [view, radial] line and the plane of [2, event] crystals; -1 for none."""
         backwards = self._line_of_crystals[tuple(crystals)] < 0
@@ -165,12 +176,30 @@ class Scanner:
         lines[tuple(self.line_crystals.reshape(2, -1))] = np.arange(self.views * self.radial_bins)
         return lines
 
-    def efficiency_sinogram(self, efficiencies: np.ndarray | None = None) -> np.ndarray:
+    def efficiency_by_view(self, efficiencies: np.ndarray | None = None) -> ByView:
         """The product of two [ring, crystal] efficiencies, summed over each bin's crystal pairs."""
         each = (self.live * (1 if efficiencies is None else efficiencies)).astype(np.float32)
-        first_ring, second_ring = self.ring_pairs
-        sinogram = np.empty(self.sinogram_shape, np.float32)
-        for view, (first, second) in enumerate(zip(*self.line_crystals, strict=True)):
-            products = each.take(first, 1)[first_ring] * each.take(second, 1)[second_ring]
-            sinogram[view] = self.plane_sum @ products
-        return sinogram
+        shape, planes = self.sinogram_shape[1:], self.plane_of_rings
+
+        def of_view(view: int) -> np.ndarray:
+            bins = np.zeros(shape, np.float32)
+            first, second = self.line_crystals[:, view]
+            _add_products(each.take(first, 1), each.take(second, 1), planes, bins)
+            return bins
+
+        return of_view
+
+    def efficiency_sinogram(self, efficiencies: np.ndarray | None = None) -> np.ndarray:
+        views = map(self.efficiency_by_view(efficiencies), range(self.views))
+        return np.fromiter(views, (np.float32, self.sinogram_shape[1:]), self.views)
+
+
+@njit(cache=True, nogil=True)
+def _add_products(
+    first: np.ndarray, second: np.ndarray, planes: np.ndarray, out: np.ndarray
+) -> None:
+    """From the [ring, radial] values at both ends of a view's lines."""
+    for (one, other), plane in np.ndenumerate(planes):
+        if plane >= 0:
+            for line in range(out.shape[1]):
+                out[plane, line] += first[one, line] * second[other, line]

@@ -11,7 +11,8 @@ from lowpet_data.projection import Grid, Projector
 from lowpet_data.reconstruction import Acquisition, Bed, Corrections, Settings, reconstruct_scans
 from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.bsrem import bsrem, prior_weight
-from lowpet_data.reconstruction.model import Counts, SystemModel, balanced_subsets
+from lowpet_data.reconstruction.counts import Counts
+from lowpet_data.reconstruction.model import SystemModel, balanced_subsets
 from lowpet_data.reconstruction.osem import osem
 from lowpet_data.scanners import Description
 from support.scanners import TINY, blob, cylinder, peak_mm, world_mm
@@ -89,10 +90,11 @@ def small_problem():
     matrix = np.stack(
         [(factors * projector.forward(unit)).ravel() for unit in units], 1, dtype=float
     )
-    background = np.full_like(factors, 2)
     mean = matrix @ (0.3 + 3 * blob(grid, (4, -3, 1), 4)).ravel() + 2
     prompts = rng.poisson(mean).astype(np.float32).reshape(factors.shape)
-    return SystemModel([projector], [factors], 4), Counts(prompts, background), matrix
+    counts = Counts.without_background(scanner, prompts)
+    counts.by_line[:], counts.by_plane[:], counts.scatter[:] = 3, 0.5, 0.5
+    return SystemModel([projector], None, [factors], 4), counts, matrix
 
 
 def test_mlem_is_the_textbook_update(small_problem):

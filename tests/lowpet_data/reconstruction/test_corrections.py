@@ -97,7 +97,8 @@ def test_randoms_have_far_less_noise_than_the_delayeds():
     rng = np.random.default_rng(0)
     singles = np.outer(np.linspace(1, 2, 8), rng.uniform(0.5, 1.5, 96))
     truth = TINY.efficiency_sinogram(singles) / 4
-    found = estimate_randoms(TINY, rng.poisson(truth), TINY.efficiency_sinogram())
+    by_line, by_plane = estimate_randoms(TINY, rng.poisson(truth), TINY.efficiency_by_view())
+    found = by_line[:, None] * by_plane[:, None]
     assert found.sum() == pytest.approx(truth.sum(), rel=0.01)
     assert np.std(found / truth) < 0.06
 
