@@ -9,10 +9,12 @@ _EDGES, _FEWEST_EDGES = 300, 10
 _WIDTHS_VOXELS = np.geomspace(1.2, 8, 40)
 _MOST_MISFIT = 0.7
 _MOST_VOXELS_PER_FWHM = 3.2
+# No scanner blurs more. Such edges are a large tumour's own, and would make the lesions too easy.
+_WIDEST_MM = 13
 
 
 def estimate_fwhm_mm(image: np.ndarray, spacing_mm: np.ndarray) -> float | None:
-    """The blur of the body's outline and of its organs; None if the image has too few edges.
+    """The blur of the body's outline and of its organs; None without enough sharp edges.
 
     A blurred step is fitted to each of the clearest edges, with one width for them all. Fitted
     one by one, noisy edges come out too sharp.
@@ -25,7 +27,7 @@ def estimate_fwhm_mm(image: np.ndarray, spacing_mm: np.ndarray) -> float | None:
             break
         voxel_mm = fwhm_mm / 2
         fwhm_mm = _fitted_fwhm_mm(image, spacing_mm, voxel_mm)
-    return fwhm_mm
+    return fwhm_mm if fwhm_mm and fwhm_mm <= _WIDEST_MM else None
 
 
 def _fitted_fwhm_mm(image: np.ndarray, spacing_mm: np.ndarray, unit_mm: float) -> float | None:

@@ -36,6 +36,11 @@ def test_the_resolution_is_read_from_the_edges(fwhm_mm):
     assert estimate_fwhm_mm(scan.data, SPACING_MM) == pytest.approx(fwhm_mm, rel=0.15)
 
 
+def test_edges_that_are_softer_than_any_scanner_s_give_no_resolution():
+    scan, _ = cylinder(fwhm_mm=20, noise=0.1, shape=(72, 72, 48))
+    assert estimate_fwhm_mm(scan.data, SPACING_MM) is None
+
+
 def test_an_image_without_edges_has_no_resolution():
     assert estimate_fwhm_mm(SCAN.data[14:38, 14:38], SPACING_MM) is None
 
