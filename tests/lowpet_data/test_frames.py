@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from pydicom import uid
 from scipy import ndimage
 
 import lowpet
@@ -17,6 +18,7 @@ from lowpet_data.preparation.frames import doses_from_frames
 from lowpet_data.suv import not_decay_corrected
 from lowpet_data.volume import Frame, Gate, Injection, Volume
 from support.cohorts import AFFINE, blobs
+from support.dicom import pet_slices, save
 
 TRUTH, BODY, LESION = blobs(np.random.default_rng(0), (36, 32, 28))
 EQUAL, UNEQUAL = [60] * 10, [30, 30, 30, 30, 60, 60, 60, 90, 90, 120]
@@ -61,6 +63,23 @@ def test_frames_in_any_format_become_disjoint_doses_that_sum_to_the_full_one(tmp
     write_volume(framed(UNEQUAL, seed=1), raw / "loose.nii.gz", overwrite=True)
     with pytest.raises(InputError, match="other files"):
         lowpet.prepare(raw, tmp_path / "out")
+
+
+def test_the_frames_are_found_among_the_other_series_of_an_export(tmp_path):
+    folder = tmp_path / "raw" / "patient"
+    write_volume(framed(), folder.with_suffix(".dcm")).rename(folder)
+    save(pet_slices(Modality="CT", SOPClassUID=uid.CTImageStorage), folder, prefix="ct")
+    save(pet_slices(SeriesInstanceUID="1.2.3.9"), folder, prefix="static")
+    result = lowpet.prepare(folder.parent, tmp_path / "out")
+    assert (result["failures"], result["images"]) == ([], 6)
+
+
+def test_a_description_beside_several_loose_images_is_explained(tmp_path):
+    for name in "ab":
+        write_volume(framed([60] * 2), tmp_path / "raw" / f"{name}.nii")
+    (tmp_path / "raw" / "subject.json").write_text('{"first_frame": 2}')
+    with pytest.raises(InputError, match=r"one subject.*\(a.nii, b.nii\).*each subject a folder"):
+        lowpet.prepare(tmp_path / "raw", tmp_path / "out")
 
 
 def test_a_changing_subject_fails_alone_until_its_steady_frames_are_named(tmp_path):

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from lowpet_data.errors import InputError
-from lowpet_data.formats import find_scans, read_volume
+from lowpet_data.formats import read_volume
 from lowpet_data.formats.catalog import stem
 from lowpet_data.formats.finding import scans_in, walk
+from lowpet_data.formats.survey import survey
 from lowpet_data.listmode import find_listmode, is_listmode, is_unreadable, scan_file, subject_name
 from lowpet_data.preparation.subject import DESCRIPTION_NAME, Subject, description_in, read_subject
 
@@ -72,13 +73,16 @@ def refuse_together(faults: Iterable[str]) -> None:
 
 
 def _with_image(subject: Subject, folder: Path, damaged: list[str]) -> Subject:
-    """Without list mode, the folder's one 4D image is its scan."""
+    """Without list mode, the folder's one 4D PET image is its scan, among any other series."""
     if subject.beds or subject.image:
         return subject
-    images = _dynamic(find_scans(folder), damaged)
+    images = _dynamic([found.path for found in survey(folder) if not found.skipped], damaged)
     if len(images) > 1:
+        names = ", ".join(str(image.relative_to(folder)) for image in images[:5])
         raise InputError(
-            f"{folder} has {len(images)} 4D images: name one under 'image' in {DESCRIPTION_NAME}"
+            f"{folder} is taken for one subject, but has {len(images)} 4D images ({names}): name "
+            f"one under 'image' in its {DESCRIPTION_NAME}, or give each subject a folder for its "
+            f"image and its {DESCRIPTION_NAME}"
         )
     return replace(subject, image=images[0] if images else None)
 

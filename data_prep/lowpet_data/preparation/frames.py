@@ -120,7 +120,7 @@ def _on_one_scale(scan: Volume, durations: np.ndarray) -> Volume:
     best = min(spreads, key=spreads.__getitem__)
     if not spreads[best] < np.log(totals).std() / 2 - 0.002:
         return scan
-    log.info(f"{scan.name}: its frames are not corrected for {best}, so that is done now")
+    log.info(f"{scan.name}: its frames' totals follow their {best}, so they are evened out")
     return scan.derived(scan.data * np.float32(guesses[best]), f"frames evened out for {best}")
 
 

@@ -17,7 +17,7 @@ MOST_CHANGE, MOST_REGIONAL_CHANGE, REGION_SHARE = 0.06, 0.15, 0.005
 _ERRORS = 6
 _FINE_VOXELS, _COARSE_VOXELS = 1.5, 4.0
 _MOST_PARTS = 12
-_SPAN = "set first_frame and last_frame in subject.json to frames"
+_SPAN = "in a subject.json in the subject's own folder, set first_frame and last_frame to frames"
 
 
 def require_steady(
