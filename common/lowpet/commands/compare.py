@@ -76,6 +76,7 @@ def compare(
 
     from lowpet.report.runs import log_study
     from lowpet.report.study import write_report
+    from lowpet.report.tables import lead
     from lowpet.study.findings import Findings
     from lowpet.study.limits import Tolerance
     from lowpet.study.plan import plan_study
@@ -102,8 +103,12 @@ def compare(
             run = {}
             if tracking:
                 run["mlflow_run"] = log_study(findings, plan, retrained, folder, out.resolve().name)
+    answer, (doses_won, doses_tested) = findings.answer(), lead(findings)
+    if doses_tested and not doses_won:
+        best, second = findings.ranking.index[:2]
+        answer["cautions"].append(f"The lead of {best} over {second} is significant at no dose.")
     return {
-        **findings.answer(),
+        **answer,
         "left_out": list(plan.left_out),
         "report": out / "report.html",
         "metrics": out / "metrics.csv",

@@ -59,6 +59,12 @@ def test_without_a_noise_free_image_the_ranking_is_still_the_true_one(tmp_path):
     assert estimates == pytest.approx([m["nrmse_noise_free"] for m in true["methods"]], rel=0.15)
 
 
+def test_a_lead_that_may_be_chance_gets_a_caution(tiny_cohort, tmp_path):
+    twins = [gaussian_bundle(tmp_path / name, 0.7) for name in "ab"]
+    assert "significant" in str(compare(tiny_cohort, tmp_path / "tie", twins)[0]["cautions"])
+    assert "significant" not in str(compare(tiny_cohort, tmp_path / "win")[0]["cautions"])
+
+
 def test_measured_fractions_are_tested_as_one_dose(tiny_cohort, tmp_path):
     measured = {"blob0": 0.1999, "blob1": 0.2001, "blob2": 0.2002}
     cohort = changed_cohort(
