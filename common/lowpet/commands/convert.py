@@ -8,6 +8,7 @@ def convert(
     image: Path | str,
     out: str | Path,
     *,
+    series: str | int | None = None,
     units: Literal["suv", "bqml"] | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -20,19 +21,22 @@ def convert(
     (microPET), .hv or .h33 (Interfile). With no ending it is IMAGE's format, or NIfTI for the last
     four.
 
-    --units: suv (by body weight) or bqml (Bq/mL). Without it, the units stay as they are.
-    --overwrite: replace OUT if it exists.
+    --series     the DICOM series of this number or description, in a folder that has several
+    --units      suv (by body weight) or bqml (Bq/mL); by default the units stay as they are
+    --overwrite  replace OUT if it exists
     """
     from lowpet_data import formats
     from lowpet_data.errors import InputError
+    from lowpet_data.formats.survey import one_series
     from lowpet_data.suv import in_units
     from lowpet_data.volume import BQ_PER_ML, SUV
 
     targets = {"suv": SUV, "bqml": BQ_PER_ML}
     if units is not None and units not in targets:
         raise InputError(f"units takes suv or bqml, not {units!r}")
-    out = formats.output_path(Path(image), out)
-    formats.require_writable(out, overwrite=overwrite, source=Path(image))
+    image = one_series(Path(image), series)
+    out = formats.output_path(image, out)
+    formats.require_writable(out, overwrite=overwrite, source=image)
     volume = formats.read_volume(image)
     if units is not None:
         volume = in_units(volume, targets[units], in_place=True)

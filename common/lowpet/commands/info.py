@@ -8,10 +8,12 @@ from lowpet.bundles.bundle import is_bundle
 from lowpet_data.errors import InputError
 
 
-def info(path: Path | str | None = None) -> dict[str, Any]:
+def info(path: Path | str | None = None, *, series: str | int | None = None) -> dict[str, Any]:
     """Describe an image, a list-mode file, a cohort, or a bundle (by folder or name).
 
     For a folder of several scans or DICOM series, list them. With no path, list the methods.
+
+    --series  describe the folder's DICOM series of this number or description
     """
     shipped = shipped_bundles()
     if path is None:
@@ -25,8 +27,9 @@ def info(path: Path | str | None = None) -> dict[str, Any]:
 
     from lowpet_data import formats, listmode
     from lowpet_data.cohort.table import table_in
-    from lowpet_data.formats.survey import survey
+    from lowpet_data.formats.survey import one_series, survey
 
+    path = one_series(path, series)
     if table_in(path).is_file() if path.is_dir() else path.suffix.lower() in (".csv", ".tsv"):
         return _describe_cohort(path)
 

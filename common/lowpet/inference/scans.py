@@ -12,7 +12,7 @@ from lowpet_data.formats.bids import sidecar_path
 from lowpet_data.formats.catalog import stem
 from lowpet_data.formats.naming import files_of, format_for
 from lowpet_data.formats.screening import is_denoised, reason_to_skip
-from lowpet_data.formats.survey import Found, survey
+from lowpet_data.formats.survey import Found, require_folder_for_series, survey
 from lowpet_data.outputs import Ledger, refuse_to_replace, require_new
 from lowpet_data.unfinished import Unfinished
 
@@ -118,7 +118,7 @@ class ScanJobs:
     def _find(self, series: str | None) -> list[Found]:
         if not self.root.is_dir():
             if series is not None:
-                raise InputError(f"--series picks from a folder of DICOM, and {self.root} is none")
+                require_folder_for_series(self.root)
             return [Found(self.root)]
         results = self.out.resolve()
         inside = self.root.resolve() in results.parents

@@ -13,7 +13,7 @@ from lowpet.validation.trial import INPUT, Case, Method, method_of, run_trial, u
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from lowpet_data.formats.screening import is_denoised, reason_to_skip
-from lowpet_data.formats.survey import Found, survey
+from lowpet_data.formats.survey import Found, require_folder_for_series, survey
 from lowpet_data.volume import Volume
 
 
@@ -73,7 +73,7 @@ def find_scans(root: Path, series: str | None) -> list[Found]:
     if root.is_dir():
         return survey(root, series)
     if series is not None:
-        raise InputError(f"--series picks from a folder of DICOM, and {root} is none")
+        require_folder_for_series(root)
     if not root.exists():
         raise InputError(f"{root} does not exist")
     return [Found(root)]

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _UNREAD_ENDING = re.compile(r"(?i)\.(mnc|mgz|mgh|tiff?|vtk|vti|gipl|par|head|xif|vff)(\.gz)?$")
 _LONGEST_NAME = 48
+_NOT_PICKED = "not picked by --series"
+_SCANNERS = ("PT", "NM", "CT", "MR")
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,23 @@ def survey(folder: Path, series: str | None = None) -> list[Found]:
     return _without_uncorrected(found) if series is None else _picked(found, series, folder)
 
 
+def one_series(path: Path, series: str | int | None) -> Path:
+    """What `read_volume` takes for that DICOM series of the folder `path`, or else `path`."""
+    if series is None:
+        return path
+    require_folder_for_series(path)
+    picked = [each for each in survey(path, str(series)) if each.skipped != _NOT_PICKED]
+    if len(picked) > 1:
+        listed = "; ".join(map(str, picked[:5]))
+        raise InputError(f"--series {series} matches {len(picked)} series, not one: {listed}")
+    return picked[0].path
+
+
+def require_folder_for_series(path: Path) -> None:
+    if not path.is_dir():
+        raise InputError(f"--series picks from a folder of DICOM, and {path} is none")
+
+
 def _series_in(folder: Path, files: list[Path], *, has_scan: bool) -> Iterator[Found]:
     listed = DICOM.module.list_series(files)
     scans = sum(series.is_scan for series in listed)
@@ -70,7 +89,8 @@ def _series_in(folder: Path, files: list[Path], *, has_scan: bool) -> Iterator[F
             name += "_" + hashlib.sha256(series.uid.encode()).hexdigest()[:8]
         if not series.is_scan:
             kind = series.modality or "data"
-            skipped = f"DICOM {kind} that is no scan, such as a screen capture or list mode"
+            skipped = f"DICOM {kind} that holds no scan"
+            skipped += " (a screen capture, a localiser or raw data)" * (kind in _SCANNERS)
         elif series.modality not in ("PT", "NM", ""):
             skipped = f"{series.modality}, not PET"
         elif not series.is_activity:
@@ -121,10 +141,7 @@ def _picked(found: list[Found], wanted: str, folder: Path) -> list[Found]:
             choices = ", ".join(dict.fromkeys(map(str, listed))) or "no DICOM series"
             raise InputError(f"--series {wanted!r} matches {cause}: {folder} holds {choices}")
         picked = {each for each in listed if _loosely(each.description) in matching}
-    return [
-        each if each.series in picked else replace(each, skipped="not picked by --series")
-        for each in found
-    ]
+    return [each if each.series in picked else replace(each, skipped=_NOT_PICKED) for each in found]
 
 
 def _loosely(text: str) -> str:

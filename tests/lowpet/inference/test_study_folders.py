@@ -85,6 +85,8 @@ def test_each_corrected_series_of_a_flat_export_gets_a_folder(export, tmp_path, 
         "series_4_PET_AC": 4,
         "series_5_PET_AC_late": 5,
     }
+    header = pydicom.dcmread(next((out / "series_4_PET_AC").glob("*.dcm")))
+    assert header.SeriesDescription == "PET AC denoised by lowpet gaussian"
     causes = ("'CT AC': CT", "'PET NAC': not corrected", "'Dose': DICOM OT", "'Spin': a projection")
     assert all(cause in line for cause, line in zip(causes, skipped, strict=True))
 
@@ -101,6 +103,17 @@ def test_series_picks_by_number_or_description(export, tmp_path, wanted, number)
 def test_a_series_that_cannot_be_picked_is_refused(export, tmp_path, wanted, cause):
     with pytest.raises(InputError, match=cause):
         gaussian(export, tmp_path / "out", series=wanted)
+
+
+def test_convert_and_info_pick_a_series_too(export, tmp_path):
+    assert level(lowpet.convert(export, tmp_path / "nac.nii", series="nac")["output"]) == 3
+    assert level(lowpet.convert(export, tmp_path / "ac", series=4)["output"]) == 4
+    assert lowpet.info(export, series=2)["modality"] == "CT"
+    with pytest.raises(InputError, match="--series picks from a folder"):
+        lowpet.info(tmp_path / "nac.nii", series=3)
+    add_series(export / "second patient", 4, "PET AC")
+    with pytest.raises(InputError, match="matches 2 series"):
+        lowpet.info(export, series=4)
 
 
 def test_info_lists_the_series(export):

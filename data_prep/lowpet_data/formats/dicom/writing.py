@@ -127,6 +127,7 @@ def _derived(source: Dataset, volume: Volume, dtype: np.dtype, note: str) -> Dat
     step = _DEVIATION_NUMBER_STEP if is_deviation else _SERIES_NUMBER_STEP
     header.SeriesNumber = int(tags.number(source, "SeriesNumber")) % 10**9 + step
     described = str(source.get("SeriesDescription") or "")[:32]
+    last = last.partition(" [")[0]  # the version and the digest would be cut short
     # A viewer's list shows only the start, and the map must not pass for an image of uptake.
     label = f"Uncertainty (SD) by lowpet {described}" if is_deviation else f"{described} {last}"
     header.SeriesDescription = label[:64].strip()
