@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lowpet.commands.reconstruct import reconstruct as reconstruct
     from lowpet.commands.simulate import simulate as simulate
     from lowpet.commands.train import train as train
+    from lowpet.commands.validate import validate as validate
 
     __version__: str
 

@@ -17,10 +17,10 @@ def require(rules: Mapping[str, object], prefix: str = "") -> None:
             raise InputError(prefix + message)
 
 
-def did_you_mean(typed: str, choices: Iterable[str]) -> str:
+def did_you_mean(typed: str, choices: Iterable[str], *, prefix: str = "") -> str:
     """A question that offers the nearest choice, or nothing if none is near."""
     close = difflib.get_close_matches(typed, list(choices), n=1)
-    return f"did you mean '{close[0]}'?" if close else ""
+    return f"did you mean '{prefix}{close[0]}'?" if close else ""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
@@ -28,9 +28,13 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
+        from importlib import metadata
+
+        # The packages themselves, since whoever installed a wheel has no folder to install from.
+        listed = (line.partition(";") for line in metadata.requires("lowpet") or ())
+        wanted = [f'"{name.strip()}"' for name, _, marker in listed if extra in marker]
         raise InputError(
-            f"this needs the '{error.name}' package: in lowpet's folder, run "
-            f'pip install ".[{extra}]"'
+            f"this needs lowpet's extra '{extra}': run pip install {' '.join(wanted)}"
         ) from error
 
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import lowpet
 from lowpet.cli import main
 from lowpet.cli.arguments import parse_arguments
 from lowpet.cli.printing import as_text, plain
@@ -56,6 +57,8 @@ def test_a_path_is_never_taken_for_anything_else(name):
         ("", "missing argument"),
         ("a b", "unexpected argument: b"),
         ("a --shar 1", "did you mean '--share'"),
+        ("a --no-traking", "did you mean '--no-tracking'"),
+        ("a --seed 3", "--seed: see --help"),
         ("a --share", "needs a value"),
         ("a --share nan", "takes a number"),
         ("a --count 1.5", "whole number"),
@@ -72,6 +75,22 @@ def test_unknown_command_suggests_the_nearest(capsys):
     assert "did you mean 'denoise'" in capsys.readouterr().err
 
 
+def test_help_is_also_a_word(capsys):
+    assert main(["help", "denoise"]) == main(["help"]) == 0
+    assert capsys.readouterr().out.count("usage: lowpet ") == 2
+
+
+def test_a_type_checker_sees_every_command():
+    source = Path(lowpet.__file__).read_text()
+    assert [name for name in SUMMARIES if f"import {name} as {name}" not in source] == []
+
+
+def test_a_zipped_bundle_is_to_be_unzipped(tmp_path, capsys):
+    (tmp_path / "tuned.zip").touch()
+    assert main(["denoise", "a.nii", "b.nii", "--method", str(tmp_path / "tuned.zip")]) == 1
+    assert "unzip it" in capsys.readouterr().err
+
+
 def test_help_imports_nothing_heavy():
     program = (
         "import sys; from lowpet.cli import main\n"
@@ -86,5 +105,6 @@ def test_help_imports_nothing_heavy():
 def test_results_print_as_tables_and_as_strict_json(capsys):
     result = plain({"rows": [{"a": 1 / 3, "b": Path("x")}], "psnr": float("inf"), "failures": []})
     assert as_text(result) == "rows:\n  a        b\n  0.33333  x\npsnr: -"
+    assert as_text({"bq_ml": [99468.2, 105620.7]}) == "bq_ml: 99468, 105621"
     assert main(["info", "--json"]) == 0
     assert "anydose" in [row["name"] for row in json.loads(capsys.readouterr().out)["methods"]]

@@ -45,6 +45,7 @@ def test_parallel_first_use_gives_separate_runs_and_a_dashboard(tmp_path, monkey
         assert b"same name" in fetch_when_up(address)
         assert status_of(port, "/ajax-api/3.0/mlflow/assistant/providers") == 404
         assert status_of(port, "/", {"Host": "elsewhere.example"}) == 403
+        assert status_of(port, "/", {"Host": "localhost:5001"}) == 200  # as through an SSH tunnel
     finally:
         server.terminate()
     assert server.wait() == 0

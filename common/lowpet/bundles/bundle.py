@@ -159,6 +159,8 @@ def open_bundle(method: Path | str) -> Bundle:
         return bundle
     if respelt := shipped.get(str(method).lower().replace("-", "_")):
         return respelt
+    if folder.is_file() and folder.suffix == ".zip":
+        raise InputError(f"{folder} is a zip: unzip it, and give the folder that it holds")
     if folder.exists():
         raise InputError(f"{folder} is not a bundle: it has no configs/metadata.json")
     raise InputError(f"unknown method '{method}': give a bundle's folder or {', '.join(shipped)}")

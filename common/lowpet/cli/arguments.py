@@ -67,6 +67,14 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _offered(signature: inspect.Signature) -> list[str]:
+    """The flags as `usage` shows them, without their dashes."""
+    return [
+        ("no-" * (parameter.default is True) + name).replace("_", "-")
+        for name, parameter in signature.parameters.items()
+    ]
+
+
 def _with_explicit_values(words: list[str], signature: inspect.Signature) -> list[str]:
     """Rewrite each flag as --name=value, so that a switch never swallows the word after it."""
     parameters = signature.parameters
@@ -84,7 +92,8 @@ def _with_explicit_values(words: list[str], signature: inspect.Signature) -> lis
         if negated and negated.annotation is bool:
             name, value = negated.name, "false"
         elif name not in parameters:
-            hint = did_you_mean(flag, map(_flag, parameters)) or "see --help"
+            # Without the dashes, which would make any two short flags look alike.
+            hint = did_you_mean(flag[2:], _offered(signature), prefix="--") or "see --help"
             raise InputError(f"unknown flag {flag}: {hint}")
         elif not has_value:
             paths_given = sum(not each.startswith("--") for each in explicit) >= paths

@@ -18,6 +18,8 @@ _SERVER_SETTINGS = {
     # These two serve language models, and reach the internet.
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
     "MLFLOW_MODEL_CATALOG_URI": "",
+    # Left unset, MLflow advises its users to listen on every address.
+    "MLFLOW_SERVER_ALLOWED_HOSTS": f"{HOST}:*,localhost:*",
     "PYTHONWARNINGS": "ignore",
 }
 # MLflow's default server adds an assistant that runs shell commands for anyone on this machine,
@@ -49,7 +51,11 @@ def dashboard(*, port: int = 5000) -> dict[str, Any]:
     log.info("Starting the dashboard")
     address = f"http://{HOST}:{port}/"
     options = ["--host", HOST, "--port", str(port), "--workers", "1", *_PLAIN_SERVER]
-    settings = {**_SERVER_SETTINGS, "MLFLOW_BACKEND_STORE_URI": uri}
+    settings = {
+        **_SERVER_SETTINGS,
+        "MLFLOW_BACKEND_STORE_URI": uri,
+        "MLFLOW_REGISTRY_STORE_URI": uri,
+    }
     command = [sys.executable, "-m", "mlflow", "server", *options, "--no-serve-artifacts"]
     with subprocess.Popen(command, env=os.environ | settings, stdout=sys.stderr) as server:
         try:

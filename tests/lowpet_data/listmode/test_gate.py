@@ -157,7 +157,7 @@ def test_a_colon_in_a_name_is_part_of_the_name(tmp_path):
 def test_without_the_extra_its_install_command_is_given(tmp_path, monkeypatch):
     source = raw.gate(tmp_path, raw.numbered_events())
     monkeypatch.setitem(sys.modules, "uproot", None)
-    with pytest.raises(InputError, match=r'pip install ".\[gate\]"'):
+    with pytest.raises(InputError, match=r'pip install "uproot[<>=.,\d]+"$'):
         open_listmode(source)
 
 
