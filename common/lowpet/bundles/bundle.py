@@ -86,6 +86,17 @@ class Bundle:
             return build_item(parser, item, file)
         return [build_item(parser, each, file) for each in item]
 
+    def counts_setting(self, counts_per_unit: float | None) -> dict[str, float]:
+        """The override that gives a method this option. One that has no use for it refuses."""
+        if counts_per_unit is None:
+            return {}
+        if "counts_per_unit" not in self.config("inference"):
+            raise InputError(
+                f"{self.name} finds the noise level itself: leave out --counts-per-unit, which is "
+                "for nle_orsnet and for bundles trained from its present recipe"
+            )
+        return {"counts_per_unit": counts_per_unit}
+
     def denoiser(self, overrides: Mapping[str, Any] | None = None) -> "Denoiser":
         """The method, ready to call on a `Volume`."""
         from lowpet.inference.denoiser import Denoiser

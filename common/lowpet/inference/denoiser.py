@@ -25,10 +25,19 @@ class Denoiser:
         self.gives_uncertainty = self.method.gives_uncertainty
 
     def __call__(
-        self, volume: Volume, anatomy: Volume | None = None, *, strength: float = 1.0
+        self,
+        volume: Volume,
+        anatomy: Volume | None = None,
+        *,
+        strength: float = 1.0,
+        counts: float | None = None,
     ) -> Volume:
-        """`strength` blends the input (0) with the result (1)."""
-        self.run([denoising := Denoising(self.method, volume, anatomy, strength=strength)])
+        """`strength` blends the input (0) with the result (1).
+
+        `counts`, a static scan's detected events, is ignored by a method that has no use for it.
+        """
+        denoising = Denoising(self.method, volume, anatomy, strength=strength, counts=counts)
+        self.run([denoising])
         return denoising.results[0]
 
     def with_uncertainty(

@@ -45,7 +45,7 @@ class VolumeInferer(Inferer):
         network, frame = self.adapted(network), inputs.as_subclass(Tensor)
 
         def restore(tile: Tensor) -> Tensor:
-            if tile.shape != frame.shape and is_air(tile):
+            if tile.shape != frame.shape and is_air(tile[:, :1]):
                 return torch.cat([tile, air_deviation(tile)], 1)
             return network.restore(tile)
 

@@ -1,5 +1,6 @@
 """Scans as MONAI's evaluator sees them: frames go out one at a time, and results come back."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +14,7 @@ from nibabel.processing import resample_from_to
 from torch import Tensor
 
 from lowpet.frames import JointFrames
+from lowpet.inference.counts import decays
 from lowpet.steps.body import air_deviation
 from lowpet_data.boxes import Box, box_affine
 from lowpet_data.errors import InputError
@@ -25,7 +27,8 @@ from lowpet_data.volume import STANDARD_DEVIATION, Volume, finite_or_zero
 class Method:
     """What a bundle's method is called, and what it takes and gives besides the scan.
 
-    With `frames`, a dynamic scan's frames are denoised together, and without it one by one.
+    With `frames`, a dynamic scan's frames are denoised together, and without it one by one. With
+    `uses_counts`, each frame's item has the `events` and `decays` that are known, or else zero.
     """
 
     name: str
@@ -33,6 +36,7 @@ class Method:
     uses_anatomy: bool = False
     gives_uncertainty: bool = False
     frames: JointFrames | None = None
+    uses_counts: bool = False
 
     def step(self, strength: float) -> str:
         """The line that a result gets in its history."""
@@ -50,7 +54,8 @@ class Denoising:
 
     `strength` blends the scan (0) with the method's image (1). `in_place` writes the image over the
     scan's float32 voxels, so a long series is held once. Voxels that are not finite come back
-    unchanged. `when_done` is called with the results once every frame is in.
+    unchanged. `when_done` is called with the results once every frame is in. `counts` is the
+    number of detected events in a frame.
     """
 
     def __init__(
@@ -60,6 +65,7 @@ class Denoising:
         anatomy: Volume | None = None,
         *,
         strength: float = 1.0,
+        counts: float | None = None,
         uncertainty: bool = False,
         in_place: bool = False,
         when_done: Callable[[list[Volume]], None] | None = None,
@@ -73,7 +79,9 @@ class Denoising:
         self._extras = {}
         if anatomy is not None and method.uses_anatomy:
             self._extras["anatomy"] = Volume(_on_grid_of(scan, anatomy), self._affine)
-        self._method = method
+        self._method, self._counts = method, counts
+        self._decays = decays(scan) if method.uses_counts else None
+        self._notes: Counter[str] = Counter()
         self._mixtures: Denoising | None = None
         self._joint = method.frames if scan.frame_count > 1 and not self._extras else None
         step = method.step(strength) + ", frames together" * bool(self._joint)
@@ -97,7 +105,11 @@ class Denoising:
             yield from self._joint(turned, partial(self._denoise_mixtures, affine), put)
         for index in sorted(left):
             image = Volume(self.scan.frame(index), self._affine)
-            yield {"image": image, "frame": index, "channels": len(self.results), **self._extras}
+            item = {"image": image, "frame": index, "channels": len(self.results), **self._extras}
+            if self._decays:
+                item |= {"events": self._counts or 0, "decays": self._decays[index]}
+                item["name"] = self.scan.name + f", frame {index + 1}" * (self.scan.frame_count > 1)
+            yield item
 
     def _denoise_mixtures(
         self, affine: np.ndarray, images: Tensor
@@ -115,8 +127,11 @@ class Denoising:
             )
         return [torch.from_numpy(np.moveaxis(each.data, 3, 0).copy()) for each in mixtures.results]
 
-    def put(self, index: int, channels: np.ndarray, affine: np.ndarray) -> None:
-        """Take the method's answer for a box of one frame. The rest of it stays as it came."""
+    def put(self, index: int, channels: np.ndarray, affine: np.ndarray, note: str = "") -> None:
+        """Take the method's answer for a box of one frame. The rest of it stays as it came.
+
+        A `note` on how it was made goes into the history.
+        """
         if self._mixtures:
             self._mixtures.put(index, channels, affine)
             return
@@ -143,7 +158,21 @@ class Denoising:
         if np.ptp(finite_or_zero(frame)):  # an empty or constant frame has no noise
             np.copyto(result[box], image + noise_kept, where=known)
         self.frames_left -= 1
-        if not self.frames_left and self.when_done:
+        self._notes.update(filter(None, [note]))
+        if not self.frames_left:
+            self._finish()
+
+    def _finish(self) -> None:
+        frames, step = self.scan.frame_count, len(self.scan.history)
+        notes = "".join(
+            f"; {note}" + f" ({count} of {frames} frames)" * (count < frames)
+            for note, count in self._notes.items()
+        )
+        for index, result in enumerate(self.results):
+            history = list(result.history)
+            history[step] += notes
+            self.results[index] = replace(result, history=tuple(history))
+        if self.when_done:
             self.when_done(self.results)
 
 
@@ -166,10 +195,12 @@ class ScanFrames:
                 self._open.pop(number, None)
             del denoising  # before the next scan is read
 
-    def put(self, scan: int, frame: int, channels: np.ndarray, affine: np.ndarray) -> None:
+    def put(
+        self, scan: int, frame: int, channels: np.ndarray, affine: np.ndarray, note: str = ""
+    ) -> None:
         if scan not in self._open:
             raise InputError("scans must be read where they are saved: set num_workers to 0")
-        self._open[scan].put(frame, channels, affine)
+        self._open[scan].put(frame, channels, affine, note)
         if not self._open[scan].frames_left:
             del self._open[scan]
 

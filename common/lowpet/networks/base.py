@@ -22,8 +22,7 @@ class VolumeNetwork(nn.Module):
         self.padded_to = multiple
 
     def forward(self, image: Tensor) -> Tensor:
-        positive = image.clamp_min(0)
-        scale = (_mean(positive) / _mean(positive.sqrt()).clamp_min(1e-30)).square()
+        scale = typical_value(image)
         return self.restore(image / scale.clamp_min(1e-30))[:, :1] * scale
 
     @torch.jit.export
@@ -48,6 +47,12 @@ class PlainNetwork(VolumeNetwork):
 
     def restore_padded(self, scaled: Tensor) -> Tensor:
         return self.network(scaled)
+
+
+def typical_value(image: Tensor) -> Tensor:
+    """What `forward` divides by: a value in proportion to the image, as [batch, 1, 1, 1, 1]."""
+    positive = image.clamp_min(0)
+    return (_mean(positive) / _mean(positive.sqrt()).clamp_min(1e-30)).square()
 
 
 def _mean(image: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A window's relative noise level, from the window alone, in operations that can be exported."""
+"""A window's relative noise level (Li et al. 2022), in operations that can be exported."""
 
 import torch
 from torch import Tensor
@@ -7,15 +7,28 @@ from torch import Tensor
 def noise_level(windows: Tensor) -> Tensor:
     """1 / sqrt(m) as [batch, 1], where m is the counts per voxel inside the window's Otsu mask.
 
-    An image does not say how many counts a unit stands for. But the square root of a Poisson
-    image with k counts a unit has a standard deviation of 1 / (2 sqrt(k)) everywhere, so k is read
-    from that. Levels above 1, which only nearly empty windows have, are given as 1.
+    A second channel holds k, the counts that a unit of the first stands for. Where that is absent
+    or zero, k is estimated: the square root of a Poisson image has a standard deviation of
+    1 / (2 sqrt(k)) everywhere. Levels above 1, which only nearly empty windows have, become 1.
     """
-    positive = windows.clamp_min(0)
-    level = (
-        2 * _root_noise(positive.sqrt()) / otsu_mean(positive.flatten(1)).clamp_min(1e-12).sqrt()
-    )
-    return level.clamp_max(1)
+    positive = windows[:, :1].clamp_min(0)
+    noise = 2 * _root_noise(positive.sqrt())
+    if windows.shape[1] > 1:
+        known = windows[:, 1:].flatten(1).amax(1, keepdim=True)  # an inferer may pad it with zeros
+        noise = torch.where(known > 0, known.clamp_min(1e-30).rsqrt(), noise)
+    return (noise / otsu_mean(positive.flatten(1)).clamp_min(1e-12).sqrt()).clamp_max(1)
+
+
+def apparent_counts(image: Tensor) -> float:
+    """The Poisson counts that a whole [x, y, z] image is as noisy as, by the same estimate.
+
+    It is zero for an image that is too thin to tell, or that has no noise.
+    """
+    if min(image.shape) < 3:
+        return 0.0
+    positive = image.clamp_min(0)
+    noise = 2 * float(_root_noise(positive[None, None, ::2, ::2, ::2].sqrt(), lag=1))
+    return float(positive.sum()) / noise**2 if noise else 0.0
 
 
 def otsu_mean(voxels: Tensor, candidates: int = 16) -> Tensor:

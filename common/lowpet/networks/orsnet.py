@@ -10,6 +10,7 @@ from lowpet.networks.attention import (
     convolution,
     image_head,
 )
+from lowpet.networks.base import typical_value
 from lowpet.networks.noise_level import noise_level
 from lowpet.networks.windowed import WindowedNetwork
 
@@ -19,7 +20,8 @@ class ORSNet(WindowedNetwork):
 
     With `embedding`, each window's noise level goes through one small perceptron, whose output
     scales and shifts the max-pooled features before every gate. Without it, this is the paper's
-    ablation: the same network, told nothing.
+    ablation: the same network, told nothing. The level follows from the counts per unit in the
+    input's second channel, and is estimated if there is none.
     """
 
     def __init__(
@@ -38,9 +40,16 @@ class ORSNet(WindowedNetwork):
         )
         self.head = image_head(channels)
         self.embedding = _Embedding(channels) if embedding else None
+        self.uses_counts = embedding
+
+    def forward(self, image: Tensor) -> Tensor:
+        scale = typical_value(image[:, :1])
+        # A larger unit stands for more counts.
+        scaled = torch.cat([image[:, :1] / scale.clamp_min(1e-30), image[:, 1:] * scale], 1)
+        return self.restore(scaled) * scale
 
     def restore_windows(self, windows: Tensor) -> Tensor:
-        return self.restore_at_level(windows, noise_level(windows))
+        return self.restore_at_level(windows[:, :1], noise_level(windows))
 
     def restore_at_level(self, windows: Tensor, levels: Tensor) -> Tensor:
         """Denoise windows whose relative noise levels are `levels`, of shape [batch, 1]."""

@@ -28,9 +28,12 @@ class WindowedNetwork(VolumeNetwork):
         z, blend_z = _cover(scaled.shape[4], side, scaled)
         nx, ny, nz = x.shape[0] // side, y.shape[0] // side, z.shape[0] // side
         mosaic = scaled.index_select(2, x).index_select(3, y).index_select(4, z)
-        windows = mosaic.reshape(-1, nx, side, ny, side, nz, side).permute(0, 1, 3, 5, 2, 4, 6)
-        windows = windows.reshape(-1, 1, side, side, side)
-        windows = torch.cat([self.restore_windows(few)[:, :1] for few in windows.split(2)])
+        windows = mosaic.reshape(-1, scaled.shape[1], nx, side, ny, side, nz, side)
+        windows = windows.permute(0, 2, 4, 6, 1, 3, 5, 7).flatten(0, 3)
+        # In pairs, the last one filled up: torch convolves a lone window several times as slowly.
+        count = windows.shape[0]
+        pairs = torch.cat([windows, windows[: count % 2]]).split(2)
+        windows = torch.cat([self.restore_windows(pair)[:, :1] for pair in pairs])[:count]
         mosaic = windows.reshape(-1, nx, ny, nz, side, side, side).permute(0, 1, 4, 2, 5, 3, 6)
         mosaic = mosaic.reshape(-1, 1, nx * side, ny * side, nz * side)
         for blend in [blend_z, blend_y, blend_x]:

@@ -133,7 +133,7 @@ def _denoised(
         anatomy = pair.low.anatomy if denoiser.uses_anatomy else None
         guide = read_volume(anatomy) if anatomy else None
         started = time.perf_counter()
-        image = denoiser(low, guide).data
+        image = denoiser(low, guide, counts=pair.low.counts).data
         seconds = time.perf_counter() - started
         if not np.isfinite(image).all():
             raise InputError(f"{name} makes voxels that are not finite from {pair.low.image}")

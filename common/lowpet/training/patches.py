@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lowpet.training.centres import BodyCentres, Centres
 from lowpet.training.dataset import Example, TrainingSet
+from lowpet.training.noise_levels import CohortLevels
 from lowpet_data.cohort import independent_target
 from lowpet_data.errors import InputError
 
@@ -20,7 +21,8 @@ class PatchSampler:
     The first `swapped_axes` axes change places at random: with flips, 2 gives the transaxial
     quarter turns. Other angles would interpolate, and so smooth the noise that is to be learned.
     Where there is room, a `coarse_share` of the patches take every other voxel along an axis, as
-    a coarser grid would. `transform` changes each batch last.
+    a coarser grid would. `transform` changes each batch. With `add_counts`, the image then gets a
+    second channel, its counts per unit, as `lowpet.transforms.AddCountsd` gives it at inference.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class PatchSampler:
         coarse_share: float = 0.0,
         transform: Callable[[Batch], Batch] | None = None,
         seed: int = 0,
+        add_counts: bool = False,
     ) -> None:
         numbers = np.array([batch_size, *np.ravel(size)])
         if numbers.shape != (4,) or numbers.dtype.kind != "i" or numbers.min() < 1:
@@ -50,6 +53,8 @@ class PatchSampler:
         self._find_centres = centres or BodyCentres()
         self.rng = np.random.default_rng(seed)
         self.centres = self._find_centres(dataset, dataset.training, self.size, self.rng)
+        self._levels = CohortLevels(dataset) if add_counts else None
+        self.notes = self.centres.notes | (self._levels.notes if self._levels else {})
 
     def restart(self, *, step: int, rank: int) -> None:
         """Give each process, and each resumption, patches of its own."""
@@ -97,7 +102,12 @@ class PatchSampler:
             "lesions": labels.clamp_min(0),
             "target_noise": target_noise,
         }
-        return self.transform(batch) if self.transform else batch
+        batch = self.transform(batch) if self.transform else batch
+        if self._levels:
+            counts = on_device(np.array([*map(self._levels.per_unit, examples)], np.float32))
+            channel = counts.view(-1, 1, 1, 1, 1).expand_as(batch["image"])
+            batch["image"] = torch.cat([batch["image"], channel], 1)
+        return batch
 
     def _addresses(
         self, examples: list[Example], centres: np.ndarray, rng: np.random.Generator

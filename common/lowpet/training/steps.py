@@ -11,12 +11,19 @@ from lowpet.networks import VolumeNetwork
 
 
 class PatchInferer(Inferer):
-    """Runs a network on patches that are divided by the tissue level. A GPU uses bfloat16."""
+    """Runs a network on patches that are divided by the tissue level.
+
+    A GPU uses bfloat16. So does a CPU with `cpu_bfloat16`, which pays only if it has that type.
+    """
+
+    def __init__(self, cpu_bfloat16: bool = False) -> None:
+        self.cpu_bfloat16 = cpu_bfloat16
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         # A `VolumeNetwork`'s own forward pass would scale each patch again, by its own level.
         restore = network.restore if isinstance(network, VolumeNetwork) else network
-        with torch.autocast("cuda", torch.bfloat16, enabled=inputs.is_cuda):
+        place = "cuda" if inputs.is_cuda else "cpu"
+        with torch.autocast(place, torch.bfloat16, enabled=inputs.is_cuda or self.cpu_bfloat16):
             return restore(inputs, *args, **kwargs).float()
 
 

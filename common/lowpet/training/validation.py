@@ -30,14 +30,20 @@ class Validator:
     """Scores the network on `batches` of the held-out subjects' patches, as the `budget` is spent.
 
     It puts the scores in the engine's metrics, and ends by giving the network the weights with the
-    lowest `val_loss`. With `at_start` the first weights count too, so that fine-tuning never
-    returns worse ones than it was given.
+    lowest `val_loss`, or without `keep_best` the last. With `at_start` the first weights count too,
+    so that fine-tuning never returns worse ones than it was given.
     """
 
     def __init__(
-        self, sampler: PatchSampler, budget: Budget, batches: int = 4, at_start: bool = False
+        self,
+        sampler: PatchSampler,
+        budget: Budget,
+        batches: int = 4,
+        at_start: bool = False,
+        keep_best: bool = True,
     ) -> None:
         self.sampler, self.budget, self.at_start = sampler, budget, at_start
+        self.keep_best = keep_best
         self.batches = sampler.validation_batches(batches)
         self._best: dict[str, Any] = {"scores": {"val_loss": math.inf}, "step": 0, "weights": {}}
         self._losses: list[Tensor] = []
@@ -92,7 +98,7 @@ class Validator:
             self._check_loss(engine)
             self._losses = []
         began, scores = self.budget.seconds, self._scores(engine)
-        if scores["val_loss"] < self._best["scores"]["val_loss"]:
+        if scores["val_loss"] < (self._best["scores"]["val_loss"] if self.keep_best else math.inf):
             weights = {k: v.cpu().clone() for k, v in engine.network.state_dict().items()}
             self._best = {"scores": scores, "step": engine.state.iteration, "weights": weights}
         engine.state.metrics |= scores | {f"best_{k}": v for k, v in self._best["scores"].items()}
@@ -125,4 +131,4 @@ class Validator:
         engine.network.load_state_dict(self._best["weights"])
         record = logbook(engine).record
         record |= {"batch_size": self.sampler.batch_size, "best_step": self._best["step"]}
-        record |= self._best["scores"] | self.sampler.centres.notes
+        record |= self._best["scores"] | self.sampler.notes

@@ -7,6 +7,7 @@ from lowpet.inference.scan_frames import Method
 from lowpet.training.additions import FaintLesions, HotSpots, Zeros
 from lowpet.training.augmentation import NoiseVariety
 from lowpet.transforms.denoise import Denoise, Denoised
+from lowpet.transforms.noise_level import AddCountsd
 from lowpet.transforms.scans import FrameDataset, LoadPETd, SavePETd
 from lowpet.transforms.steps import (
     BackToScand,
@@ -18,6 +19,7 @@ from lowpet.transforms.steps import (
 )
 
 __all__ = [
+    "AddCountsd",
     "AnisotropicDiffusion",
     "BackToScand",
     "CropToBodyd",

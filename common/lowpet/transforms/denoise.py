@@ -30,6 +30,7 @@ class Denoise(Transform):
         method: a name from `lowpet info`, or a bundle's folder.
         strength: from 0 (the input) to 1 (fully denoised).
         overrides: changes to the bundle's inference.json, such as `{"device": "cpu"}`.
+        counts_per_unit: for `nle_orsnet`, the scan's detected events over the sum of its voxels.
 
     Raises:
         InputError: for an unknown method, a CT, or an image of another shape.
@@ -40,8 +41,10 @@ class Denoise(Transform):
         method: str | Path = "anydose",
         strength: float = 1.0,
         overrides: Mapping[str, Any] | None = None,
+        counts_per_unit: float | None = None,
     ) -> None:
-        self.bundle, self.strength, self.overrides = open_bundle(method), strength, overrides
+        self.bundle, self.strength = open_bundle(method), strength
+        self.overrides = {**(overrides or {}), **self.bundle.counts_setting(counts_per_unit)}
 
     @cached_property
     def denoiser(self) -> Denoiser:
@@ -72,9 +75,10 @@ class Denoised(MapTransform):
         strength: float = 1.0,
         overrides: Mapping[str, Any] | None = None,
         allow_missing_keys: bool = False,
+        counts_per_unit: float | None = None,
     ) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.denoise = Denoise(method, strength, overrides)
+        self.denoise = Denoise(method, strength, overrides, counts_per_unit)
 
     def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
         return {**data, **{key: self.denoise(data[key]) for key in self.key_iterator(data)}}

@@ -45,7 +45,8 @@ class SavePETd(MapTransform):
     """Puts a result in its place in the scan that `datalist` took the frame from.
 
     The result may be any box of the frame, with its axes turned: the affine of `like_key` tells
-    where it goes. Once its last frame is in, a scan is saved with its grid, units and timing.
+    where it goes. Once its last frame is in, a scan is saved with its grid, units and timing,
+    and with each item's `note` in its history.
     """
 
     def __init__(self, keys: KeysCollection, datalist: ScanFrames, like_key: str = "image") -> None:
@@ -55,5 +56,6 @@ class SavePETd(MapTransform):
     def __call__(self, data: dict[Any, Any]) -> dict[Any, Any]:
         (key,) = self.keys
         channels, affine = torch.as_tensor(data[key]).cpu().numpy(), data[self.like_key].affine
-        self.datalist.put(int(data["scan"]), int(data["frame"]), channels, affine.cpu().numpy())
+        scan, frame = int(data["scan"]), int(data["frame"])
+        self.datalist.put(scan, frame, channels, affine.cpu().numpy(), data.get("note", ""))
         return data
