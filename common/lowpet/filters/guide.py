@@ -8,11 +8,11 @@ from lowpet.filters.median import median_3x3x3
 from lowpet_data.body import tissue_level
 from lowpet_data.noise_levels import counts_per_unit
 
-# From voxels 4 apart to voxels 6 apart, anatomy's differences grow at least this much in variance.
-_ANATOMY_GROWTH = 2.75
-# The share of an unfiltered image's variance that shows between voxels 2 apart.
-_NEAR_SHARE = 0.6
-_SHORTEST_SIDE = 20
+# Of an unfiltered image's variance, at least this share shows between voxels 2 apart.
+_UNFILTERED_SHARE = 0.6
+# Between neighbours, up to that after a Gaussian 3 voxels wide. Beyond it, noise is like anatomy.
+_CORRELATIONS = np.linspace(0, 0.87, 50)
+_SHORTEST_SIDE = 8
 
 
 def guide_image(volume: np.ndarray, strength: float, *, poisson: bool) -> np.ndarray | None:
@@ -36,17 +36,13 @@ def guide_image(volume: np.ndarray, strength: float, *, poisson: bool) -> np.nda
 def poisson_scale(volume: np.ndarray) -> float:
     """The factor that makes the image as noisy as Poisson counts; zero for an empty image.
 
-    `counts_per_unit` compares voxels 2 apart, and a post-filter makes those share their noise. So
-    the noise is read between voxels 4 apart too, less the anatomy, which goes on growing at 6.
+    `counts_per_unit` compares voxels 2 apart, and a post-filter makes those share their noise. If
+    neighbours have a correlation r, they have r^4. So along each axis their differences have
+    (1 - r^4) / (1 - r) times the variance of the neighbours', which tells r and the noise missed.
     """
-    near = counts_per_unit(volume)
-    if not near or min(volume.shape) < _SHORTEST_SIDE:
-        return near
-    # Counted from the hottest voxel, so that a flipped image gives the same samples.
-    hottest = np.unravel_index(volume.argmax(), volume.shape)
-    at_4, at_6 = (
-        1 / counts_per_unit(volume[*(slice(index % step, None, step) for index in hottest)])
-        for step in (2, 3)
-    )
-    far = (_ANATOMY_GROWTH * at_4 - at_6) / (_ANATOMY_GROWTH - 1)
-    return 1 / max(1 / near, _NEAR_SHARE * far)
+    scale = counts_per_unit(volume)
+    if not scale or min(volume.shape) < _SHORTEST_SIDE:
+        return scale
+    growth = np.cbrt(counts_per_unit(volume, lag=1) / scale)
+    correlation = np.interp(growth, (1 - _CORRELATIONS**4) / (1 - _CORRELATIONS), _CORRELATIONS)
+    return scale * min(1.0, float(1 - correlation**4) ** 3 / _UNFILTERED_SHARE)

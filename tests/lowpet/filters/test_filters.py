@@ -104,7 +104,7 @@ def test_noise_is_still_found_after_a_post_filter(filter_voxels):
     noise = ndimage.gaussian_filter(noise, filter_voxels, mode="wrap")
     image = np.float32(clean + 0.1 * np.sqrt(clean) * noise / noise.std())
     # The roots have an SD of 0.05. Voxels 2 apart show a quarter of it after the widest filter.
-    assert 0.5 < 0.5 / np.sqrt(poisson_scale(image)) / 0.05 < 1.1
+    assert 0.65 < 0.5 / np.sqrt(poisson_scale(image)) / 0.05 < 1.1
     assert poisson_scale(image[::-1, :, ::-1]) == pytest.approx(poisson_scale(image), rel=1e-4)
 
 
