@@ -13,8 +13,11 @@ _LABEL_NAME = re.compile(
     r"(?i)mask|label|atlas|aparc|segmentation|(?<![a-z])([ad]?seg|[rv]ois?|lesions|organs)\b"
 )
 _BIDS_MR_NAME = re.compile(r"sub-.*_(T[12]w|T2starw|PDw|FLAIR|bold|dwi)")
-# Not T1 or T2 alone, which also number a study's time points.
-_MR_ENDING = re.compile(r"(?i)(?<![a-z])(mri?|t[12]w|mp2?rage|flair|spgr|vibe|dixon)[\W_\d]*$")
+# T1 and T2 count only as a whole name, since they also number a study's time points.
+_MR_NAME = re.compile(
+    r"(?i)^t[12]$|(?<![a-z])((mri?|anat(omy)?|dixon)[\W_\d]*$"
+    r"|(t[12][\W_]?(w|tse|fse|(turbo)?rare)|mp2?rage|flair|f?spgr|vibe)(?![a-z]))"
+)
 _PET_WORD = re.compile(r"(?i)pet|suv|fdg|(?<![a-z])(pt|to|in|on|space)(?![a-z])")
 _MOST_LABELS, _HIGHEST_PLAIN_LABEL = 4096, 255
 # Of a count's neighbours, at most a third are equal to it, whatever the mean.
@@ -56,7 +59,7 @@ def _is_mr(volume: Volume, name: str) -> bool:
     if _BIDS_MR_NAME.fullmatch(name):
         return True
     values = volume.frame(0)
-    return bool(_MR_ENDING.search(name)) and np.array_equal(values, np.rint(values))
+    return bool(_MR_NAME.search(name)) and np.array_equal(values, np.rint(values))
 
 
 def _is_labels(image: np.ndarray, *, named: bool, has_unit: bool) -> bool:

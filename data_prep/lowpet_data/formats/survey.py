@@ -117,7 +117,7 @@ def _without_uncorrected(found: list[Found]) -> list[Found]:
     has_others = any(each.series and not each.skipped and not _uncorrected(each) for each in found)
     reason = "not corrected for attenuation; --series picks it"
     return [
-        replace(each, skipped=reason) if _uncorrected(each) and (has_others or each.name) else each
+        replace(each, skipped=reason) if has_others and _uncorrected(each) else each
         for each in found
     ]
 

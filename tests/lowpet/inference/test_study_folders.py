@@ -230,6 +230,7 @@ def test_an_mr_is_known_by_its_name_or_sidecar_but_a_pet_is_not_taken_for_one(tm
     scans = {"av45_T1w.nii": PET.data, "Mr_Smith.nii": whole, "mouse_t1.nii": whole}
     scans |= {"pet_mr.nii": whole, "raclopride_to_MR.nii": whole, "hybrid.nii": whole}
     others = {"rat3_MPRAGE.nii": whole, "sub-01_T2w.nii": PET.data, "head.nii": PET.data}
+    others |= {"T1.nii": whole, "t2_tse_cor_5.nii": whole}
     for name, data in (scans | others).items():
         save_nifti(data, tree / name)
     magnet = b'{"MagneticFieldStrength": 3'
@@ -237,6 +238,13 @@ def test_an_mr_is_known_by_its_name_or_sidecar_but_a_pet_is_not_taken_for_one(tm
     result = gaussian(tree, tmp_path / "out")
     assert {file.name for file in result["outputs"]} == set(scans)
     assert [": MR, " in line for line in result["skipped"]] == [True] * len(others)
+
+
+def test_uncorrected_pet_is_denoised_if_it_shares_its_folder_with_ct_alone(tmp_path):
+    add_series(tmp_path / "pacs", 2, "CT", Modality="CT")
+    add_series(tmp_path / "pacs", 3, "PET NAC", CorrectedImage=["DECY"])
+    result = gaussian(tmp_path / "pacs", tmp_path / "out")
+    assert [path.name for path in result["outputs"]] == ["series_3_PET_NAC"]
 
 
 def test_a_folder_with_nothing_to_denoise_is_an_error(tmp_path):
