@@ -16,6 +16,7 @@ MAIN_FILES = (
     "statistics.csv",
     "lesions.csv",
     "limits.csv",
+    "noise_bins.csv",
 )
 
 
@@ -85,7 +86,14 @@ def compare(
     from lowpet_data.cohort import read_cohort
     from lowpet_data.unfinished import Unfinished
 
-    plan = plan_study(read_cohort(Path(cohort)), bundles, folds=folds, minutes=minutes, seed=seed)
+    plan = plan_study(
+        read_cohort(Path(cohort)),
+        bundles,
+        folds=folds,
+        minutes=minutes,
+        seed=seed,
+        trains_here=not scheduler,
+    )
     if tracking:
         open_store()  # a store that cannot be used stops the study now, not at its end
     with Unfinished(out) as work:

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from lowpet.bundles import Bundle
 from lowpet.bundles.fingerprints import Fingerprinter
 from lowpet.study.results import FULL_DOSE, LOW_DOSE, NOISE_FREE, Truth
+from lowpet.training.memory import require_room
 from lowpet_data.cohort import Cohort, check_images
 from lowpet_data.cohort.doses import with_doses_merged
 from lowpet_data.errors import InputError
@@ -55,6 +57,7 @@ def plan_study(
     folds: int | None = None,
     minutes: float = 0,
     seed: int = 0,
+    trains_here: bool = True,
 ) -> Plan:
     methods = _named(bundles)
     cohort.require_pairs()
@@ -64,6 +67,10 @@ def plan_study(
             f"{cohort.table} has {len(cohort.subjects)} subjects with a low-dose image, too few "
             f"for --folds {folds}"
         )
+    if folds and trains_here and any(map(_trains_a_network, bundles)):
+        # Now, since checking the images of such a cohort takes minutes.
+        fold = make_folds(cohort.subjects, folds, np.random.default_rng(seed))[-1]
+        require_room(cohort.subset(fold.training), torch.device("cpu"))
     as_they_are = {name: each for name, each in methods.items() if not (folds and each.learns)}
     for name, bundle in as_they_are.items():
         _require_usable(name, bundle, cohort)
@@ -101,6 +108,10 @@ def _named(bundles: Sequence[Bundle]) -> dict[str, Bundle]:
             raise InputError(f"{bundle.folder} has the name of another method: rename its folder")
         methods[name] = bundle
     return methods
+
+
+def _trains_a_network(bundle: Bundle) -> bool:
+    return bundle.learns and "network_def" in bundle.config("train")
 
 
 def _require_usable(name: str, bundle: Bundle, cohort: Cohort) -> None:

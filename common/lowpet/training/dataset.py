@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from lowpet.bundles.fingerprints import Fingerprinter
 from lowpet.inference.regions import body_box
+from lowpet.training.memory import require_room, stored_box
 from lowpet_data.body import body_mask, tissue_level
-from lowpet_data.cohort import Cohort, Pair, Scan, check_images, independent_target, read_cohort
+from lowpet_data.cohort import Pair, check_images, independent_target, read_cohort
 from lowpet_data.errors import InputError
 from lowpet_data.formats import read_volume
 from lowpet_data.orientation import to_canonical
@@ -25,9 +25,6 @@ from lowpet_data.volume import finite_or_zero
 log = logging.getLogger(__name__)
 Target = Literal["full", "independent"]
 MAX_LESIONS = 255
-_MARGIN_VOXELS = 8
-_SAMPLED_SUBJECTS = 5
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -119,7 +116,7 @@ class TrainingSet:
 
     @cached_property
     def _contents(self) -> tuple[Tensor, dict[str, _Subject]]:
-        _require_room(self._cohort, self._device)
+        require_room(self._cohort, self._device)
         pairs: dict[str, list[Pair]] = {}
         for pair in check_images(self._cohort).pairs():
             pairs.setdefault(pair.low.subject, []).append(pair)
@@ -152,7 +149,7 @@ class TrainingSet:
         volume = read_volume(scan.image)
         full = finite_or_zero(to_canonical(volume.frame(0), volume.affine))
         level = tissue_level(full)
-        box = body_box(full, margin=_MARGIN_VOXELS)
+        box = stored_box(full)
 
         def read(path: Path) -> np.ndarray:
             other = read_volume(path)
@@ -179,33 +176,6 @@ class TrainingSet:
             subject.examples.append(Example(pair, image.shape, index, 1, 0, gain, noise, odds))
             subject.arrays.append(_half(image))
         return subject
-
-
-def _require_room(cohort: Cohort, device: torch.device) -> None:
-    """Estimate the cohort's size from a few of its subjects, before reading them all."""
-    references = [scan for scan in cohort.scans if scan.fraction == 1]
-    sample = references[:: -(-len(references) // _SAMPLED_SUBJECTS)]
-    # Two bytes a voxel, for each image and for each subject's labels.
-    needed = 2 * np.mean([*map(_stored_voxels, sample)]) * (len(cohort.scans) + len(references))
-    free = {"memory": psutil.virtual_memory().available}
-    if _CONTAINER_LIMIT.is_file() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        free["memory"] = min(free["memory"], int(limit))
-    if device.type == "cuda":
-        free["the GPU's memory"] = torch.cuda.mem_get_info(device)[0]
-    for place, size in free.items():
-        if needed > size:
-            raise InputError(
-                f"{cohort.table} needs about {needed / 1e9:.3g} GB for training, and {place} has "
-                f"{size / 1e9:.3g} GB free: list fewer realisations or subjects"
-            )
-
-
-def _stored_voxels(scan: Scan) -> int:
-    try:
-        image = finite_or_zero(read_volume(scan.image).frame(0))
-    except InputError:
-        return 0  # `check_images` will name it, with every other fault
-    return image[body_box(image, margin=_MARGIN_VOXELS)].size
 
 
 def _half(array: np.ndarray) -> np.ndarray:

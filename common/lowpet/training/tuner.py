@@ -61,6 +61,7 @@ class FilterTuner(Trainer):
         self._candidate = next(self._search)
         self._best: tuple[float, Settings] = (math.inf, self._candidate)
         logbook(self).parameters |= {f"range.{name}": list(ends) for name, ends in ranges.items()}
+        logbook(self).parameters["training_images"] = len(self._volumes)
         self.add_event_handler(Events.STARTED, self._start)
 
     def _start(self) -> None:

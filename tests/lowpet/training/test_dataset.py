@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lowpet
-from lowpet.training import dataset
+from lowpet.training import dataset, memory
 from lowpet_data.errors import InputError
 from support.cohorts import blob_cohort
 
@@ -15,9 +15,12 @@ def test_a_cohort_too_large_for_memory_is_refused_before_it_is_read(tmp_path, mo
     for file in cohort.glob("*_low.nii"):
         file.unlink()
     free = SimpleNamespace(available=0.8 * size)
-    monkeypatch.setattr(dataset.psutil, "virtual_memory", lambda: free)
+    monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: free)
     with pytest.raises(InputError, match=f"needs about {size / 1e9:.3g} GB .* free"):
         dataset.TrainingSet(cohort)[0]
+    free.available = 0.4 * size
+    with pytest.raises(InputError, match="needs about"):
+        lowpet.compare(cohort, tmp_path / "study", methods=["runet_25d"], folds=2)
 
 
 def test_tuning_reads_only_the_images_that_it_uses(tmp_path):
