@@ -14,7 +14,7 @@ from scipy import stats
 
 from lowpet.metrics import score
 from lowpet_data.listmode import Shares
-from lowpet_data.nema import Region, View, analyse
+from lowpet_data.nema import Cylinder, View, analyse
 from lowpet_data.phantoms import PHANTOMS, Design, Phantom
 from lowpet_data.projection import Grid
 from lowpet_data.reconstruction import Acquisition
@@ -48,7 +48,7 @@ PUBLISHED_CYLINDER = {
     "Uniform CV, %": (7.8, 8.6, 8.1),
 }
 
-Regions = tuple[View, Region, list[Region]]
+Regions = tuple[View, Cylinder, list[Cylinder]]
 
 
 def core_in_water(grid: Grid, rng: np.random.Generator, tracer: str) -> Phantom:
@@ -69,7 +69,7 @@ def nu4_regions(full: Volume) -> Regions:
 
 
 def core_regions(full: Volume) -> Regions:
-    return View(full.data, full.affine, np.eye(4)), Region("", (0, 0, 0), 0.7 * 15, 0.7 * 30), []
+    return View(full.data, full.affine, np.eye(4)), Cylinder("", (0, 0, 0), 0.7 * 15, 0.7 * 30), []
 
 
 def at_low_activity(expected: Acquisition) -> Acquisition:

@@ -1,18 +1,15 @@
-"""Turning an array so that its axes run right, anterior and superior, and back. Both are views."""
+"""Turning an array so that its axes run right, anterior and superior, without a copy."""
 
 import numpy as np
 from nibabel import orientations
 
+# From the patient coordinates of DICOM and ITK, and back.
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _RAS = orientations.axcodes2ornt("RAS")
 
 
 def to_canonical(image: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return orientations.apply_orientation(image, _orientation(affine))
-
-
-def from_canonical(image: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    back = orientations.ornt_transform(_RAS, _orientation(affine))
-    return orientations.apply_orientation(image, back)
 
 
 def canonical_affine(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

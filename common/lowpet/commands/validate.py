@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lowpet.bundles import open_bundle
+from lowpet.bundles.naming import by_name
 from lowpet_data.errors import require
 from lowpet_data.outputs import require_new_folder, staged
 
@@ -57,13 +58,17 @@ def validate(
     from lowpet.tracking.store import open_store
     from lowpet.validation.findings import Findings
     from lowpet.validation.report import log_run, write_report
-    from lowpet.validation.running import find_scans, named_bundles, run_all
+    from lowpet.validation.running import find_scans, run_all
     from lowpet.validation.scene import Design
+    from lowpet.validation.trial import INPUT
 
     found = find_scans(root, None if series is None else str(series))
     if tracking:
         open_store()  # a store that cannot be used stops the work now, not at its end
-    named, design = named_bundles(bundles), Design(contrasts, diameters_mm, fwhm_mm, seed)
+    named, design = (
+        by_name(bundles, reserved=[INPUT]),
+        Design(contrasts, diameters_mm, fwhm_mm, seed),
+    )
     results = run_all(root, found, named, design)
     findings = Findings(pd.DataFrame(results.lesions), pd.DataFrame(results.trials))
     run = {}

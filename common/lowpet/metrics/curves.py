@@ -9,6 +9,13 @@ from lowpet_data.errors import InputError
 from lowpet_data.volume import Volume, finite_or_zero
 
 
+def time_shares(volume: Volume) -> np.ndarray:
+    """Each frame's share of the scan's duration; equal ones where that is unknown."""
+    durations = np.array([frame.duration_s for frame in volume.frames])
+    weights = durations if durations.sum() > 0 else np.ones(volume.frame_count)
+    return weights / weights.sum()
+
+
 def region_curves(volume: Volume, regions: np.ndarray) -> np.ndarray:
     """[region, frame], for `regions` numbered from 1. Voxels that are not finite are left out."""
     inside = np.nonzero(regions)
@@ -37,8 +44,7 @@ def compare_curves(
     ours, theirs = (region_curves(volume, regions) for volume in (image, reference))
     frames = reference.frames or image.frames
     times = [vars(frame) for frame in frames] or [{}] * reference.frame_count
-    durations = np.array([frame.duration_s for frame in frames])
-    weights = durations if durations.sum() > 0 else np.ones(reference.frame_count)
+    weights = time_shares(reference if reference.frames else image)
     points, curves = [], []
     for label, found, true in zip(names, ours, theirs, strict=False):
         if np.isnan(true).all():

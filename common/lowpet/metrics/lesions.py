@@ -55,7 +55,7 @@ class LesionUptake:
 
 
 @dataclass(frozen=True)
-class _Region:
+class _Lesion:
     label: int
     box: Box
     inside: np.ndarray
@@ -148,7 +148,7 @@ class LesionReader:
         surroundings = in_body / np.maximum(self._body_share, 1e-6)
         return scipy.ndimage.uniform_filter(cropped, SPOT_VOXELS), surroundings
 
-    def _uptake(self, image: np.ndarray, region: _Region) -> np.ndarray:
+    def _uptake(self, image: np.ndarray, region: _Lesion) -> np.ndarray:
         """Mean, maximum, peak (the hottest sphere centred in the lesion) and background."""
         values = image[region.box].astype(np.float64)
         peak = scipy.ndimage.correlate(values, self._sphere, mode="nearest")[region.inside].max()
@@ -179,14 +179,14 @@ def numbered_labels(labels: np.ndarray, *, parts: bool = True) -> tuple[np.ndarr
 
 def _regions(
     labels: np.ndarray, numbers: list[int], body: np.ndarray, margin: int
-) -> list[_Region]:
+) -> list[_Lesion]:
     regions = []
     for index, tight in enumerate(scipy.ndimage.find_objects(labels)):
         box = grown(tight, margin, labels.shape)
         inside = labels[box] == index + 1
         distance = scipy.ndimage.distance_transform_edt(~inside)
         around = (distance > 2) & (distance <= 4) & body[box] & (labels[box] == 0)
-        regions.append(_Region(numbers[index], box, inside, around))
+        regions.append(_Lesion(numbers[index], box, inside, around))
     return regions
 
 

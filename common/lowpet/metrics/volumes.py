@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lowpet.metrics.curves import compare_curves
+from lowpet.metrics.curves import compare_curves, time_shares
 from lowpet.metrics.lesions import LesionReader
 from lowpet.metrics.scores import score
 from lowpet_data.body import body_mask
@@ -90,9 +90,7 @@ def mean_over_time(volume: Volume) -> np.ndarray:
     """The frames weighted by their durations, or equally where those are unknown."""
     if volume.frame_count == 1:
         return volume.frame(0)
-    durations = np.array([frame.duration_s for frame in volume.frames])
-    weights = durations if durations.sum() > 0 else np.ones(volume.frame_count)
-    return volume.data @ np.float32(weights / weights.sum())
+    return volume.data @ np.float32(time_shares(volume))
 
 
 def _sum_of_frames(volume: Volume) -> np.ndarray:

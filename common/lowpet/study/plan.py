@@ -9,6 +9,7 @@ import torch
 
 from lowpet.bundles import Bundle
 from lowpet.bundles.fingerprints import Fingerprinter
+from lowpet.bundles.naming import by_name
 from lowpet.study.results import FULL_DOSE, LOW_DOSE, NOISE_FREE, Truth
 from lowpet.training.memory import require_room
 from lowpet_data.cohort import Cohort, check_images
@@ -59,7 +60,7 @@ def plan_study(
     seed: int = 0,
     trains_here: bool = True,
 ) -> Plan:
-    methods = _named(bundles)
+    methods = by_name(bundles, reserved=(LOW_DOSE, FULL_DOSE, NOISE_FREE))
     cohort.require_pairs()
     cohort = cohort.subset({pair.low.subject for pair in cohort.pairs()})
     if folds and folds > len(cohort.subjects):
@@ -95,19 +96,6 @@ def make_folds(subjects: Sequence[str], count: int, generator: np.random.Generat
         )
         for group in range(count)
     ]
-
-
-def _named(bundles: Sequence[Bundle]) -> dict[str, Bundle]:
-    """Each goes by its folder's name and, if an earlier one has that, by its parent's too."""
-    methods: dict[str, Bundle] = {}
-    for bundle in dict.fromkeys(bundles):
-        taken = {name.lower() for name in (*methods, LOW_DOSE, FULL_DOSE, NOISE_FREE)}
-        names = bundle.name, f"{bundle.folder.parent.name}_{bundle.name}"
-        name = next((name for name in names if name.lower() not in taken), None)
-        if name is None:
-            raise InputError(f"{bundle.folder} has the name of another method: rename its folder")
-        methods[name] = bundle
-    return methods
 
 
 def _trains_a_network(bundle: Bundle) -> bool:

@@ -1,6 +1,5 @@
 """Every method on every scan that a path holds."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -58,15 +57,6 @@ class Results:
             for so_far, cases in pairs:
                 named = [replace(case, caption=f"Scan {number}, {case.caption}") for case in cases]
                 so_far[method] = worst(so_far.get(method, []) + named)
-
-
-def named_bundles(bundles: Sequence[Bundle]) -> dict[str, Bundle]:
-    """Each under its folder's name, with a number if that is taken."""
-    named: dict[str, Bundle] = {}
-    for position, bundle in enumerate(dict.fromkeys(bundles), start=1):
-        taken = {name.casefold() for name in (INPUT, *named)}
-        named[bundle.name + f" ({position})" * (bundle.name.casefold() in taken)] = bundle
-    return named
 
 
 def find_scans(root: Path, series: str | None) -> list[Found]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
+from lowpet_data.files import first_bytes
 from lowpet_data.formats.raw import open_binary
 
 
@@ -98,7 +99,6 @@ def data_file(header: Path, kind: Format) -> Path:
 
 def header_field(header: Path, key: str) -> str:
     """The value of the field that the pattern `key` matches, in a NRRD or MetaImage header."""
-    with header.open("rb") as stream:
-        start = stream.read(_HEADER_BYTES).decode(errors="replace")
+    start = first_bytes(header, _HEADER_BYTES).decode(errors="replace")
     field = re.search(rf"(?im)^{key} *[:=]+([^\n\0]*)", start)
     return field[1].strip() if field else ""

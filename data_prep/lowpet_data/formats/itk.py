@@ -9,9 +9,9 @@ import SimpleITK
 from lowpet_data.errors import InputError
 from lowpet_data.formats.catalog import METAIMAGE, NRRD, data_file, header_field, identify
 from lowpet_data.formats.raw import check_size, without_single_frame
+from lowpet_data.orientation import LPS_TO_RAS
 from lowpet_data.volume import PET, Source, Volume
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "microns": 0.001}
 
 
@@ -33,7 +33,7 @@ def read(path: Path) -> Volume:
     modality = header_field(path, "modality").upper().removeprefix("MET_MOD_")
     return Volume(
         data,
-        _LPS_TO_RAS @ to_lps,
+        LPS_TO_RAS @ to_lps,
         source=Source(kind.name, path),
         modality=modality if modality in ("CT", "MR") else PET,
     )

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from lowpet_data.errors import InputError
+from lowpet_data.files import first_bytes
 from lowpet_data.text.numbers import parse_number
 from lowpet_data.units import Sizes, size_of
 
@@ -24,10 +25,8 @@ _ZONE = re.compile(r"(?i)\s*(?:gmt|utc)\s*(?:([+-])\s*(\d\d?):?(\d\d)?)?(?=\s*\)
 
 def is_interfile(path: Path) -> bool:
     """Whether `path` is a file that opens with the Interfile mark."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return re.search(rb"(?i)interfile\s*:=|^\W*interfile\s*[\r\n]", file.read(1024)) is not None
+    mark = rb"(?i)interfile\s*:=|^\W*interfile\s*[\r\n]"
+    return path.is_file() and re.search(mark, first_bytes(path, 1024)) is not None
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,7 @@ class Keys:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with path.open("rb") as file:
-            return cls.parse(path, file.read(MAX_HEADER_BYTES))
+        return cls.parse(path, first_bytes(path, MAX_HEADER_BYTES))
 
     @classmethod
     def parse(cls, path: Path, stored: bytes) -> Self:

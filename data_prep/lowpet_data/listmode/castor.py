@@ -7,12 +7,13 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
 
 from lowpet_data.errors import InputError
+from lowpet_data.files import first_bytes, named_beside
 from lowpet_data.interfile.keys import Keys
 from lowpet_data.interfile.plain_keys import FRACTION, read_plain_keys, write_plain_keys
 from lowpet_data.isotopes import HALF_LIVES_S, isotope_name
@@ -172,8 +173,7 @@ class CastorScan:
 def _is_header(path: Path) -> bool:
     if not path.is_file():
         return False
-    with path.open("rb") as file:
-        start = file.read(1 << 14)
+    start = first_bytes(path, 1 << 14)
     return all(
         re.search(rb"(?i)(^|[\r\n]|\xef\xbb\xbf)[ \t]*data %s\s*:" % key, start)
         for key in (b"filename", b"mode")
@@ -182,10 +182,9 @@ def _is_header(path: Path) -> bool:
 
 def _data_file(keys: Keys) -> Path:
     """The file that the header names, beside it; after a renaming, the header's namesake."""
-    name = PureWindowsPath(keys.text(_DATA_FILE, "")).name
-    beside = {entry.name: entry for entry in keys.path.parent.iterdir() if entry != keys.path}
-    namesakes = [e for e in beside.values() if e.name.lower() == f"{keys.path.stem}.cdf".lower()]
-    return beside.get(name) or next(iter(namesakes), keys.path.with_suffix(".cdf"))
+    usual = keys.path.with_suffix(".cdf")
+    namesakes = (e for e in usual.parent.iterdir() if e.name.lower() == usual.name.lower())
+    return named_beside(keys.path, keys.text(_DATA_FILE, "")) or next(namesakes, usual)
 
 
 def _fields(keys: Keys) -> np.dtype:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
 
 from lowpet_data.errors import InputError
+from lowpet_data.files import first_bytes, named_beside
 from lowpet_data.interfile.keys import Keys
 from lowpet_data.listmode.acquisition import BedAcquisition, CrystalPairs, read_fraction
 from lowpet_data.listmode.gate_file import (
@@ -36,20 +37,16 @@ _FITTED_EVENTS, _MAX_S = 1 << 18, 1e9
 
 
 def find_gate(path: Path) -> Path | None:
-    with path.open("rb") as file:
-        start = file.read(4096)
+    start = first_bytes(path, 4096)
     is_hroot = re.search(rb"(?im)^\W*root header\s*:=", start)
     return path if is_hroot or start.startswith(SIGNATURE) else None
 
 
 def root_file_of(path: Path) -> Path:
     """`path` itself, or the file that it names; after a renaming, its namesake."""
-    with path.open("rb") as file:
-        if file.read(len(SIGNATURE)) == SIGNATURE:
-            return path
-    name = PureWindowsPath(Keys.read(path).text(_DATA_FILE, "")).name
-    beside = {entry.name: entry for entry in path.parent.iterdir() if entry != path}
-    return beside.get(name, path.with_suffix(".root"))
+    if first_bytes(path, len(SIGNATURE)) == SIGNATURE:
+        return path
+    return named_beside(path, Keys.read(path).text(_DATA_FILE, "")) or path.with_suffix(".root")
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lowpet_data.errors import InputError
+from lowpet_data.files import first_bytes
 from lowpet_data.interfile.keys import Keys
 from lowpet_data.interfile.micropet_exam import read_injection, read_moment, read_position
 from lowpet_data.interfile.plain_keys import FRACTION, read_plain_keys, write_plain_keys
@@ -64,8 +65,7 @@ def find_inveon(path: Path) -> Path | None:
     data = path.with_suffix("") if path.suffix.lower() == ".hdr" else path
     if data.suffix.lower() != ".lst" or not data.is_file():
         return None
-    with data.open("rb") as file:
-        start = file.read(_SNIFFED_PACKETS * _LAYOUT.dtype.itemsize)
+    start = first_bytes(data, _SNIFFED_PACKETS * _LAYOUT.dtype.itemsize)
     packets = np.frombuffer(start, _LAYOUT.dtype, len(start) // _LAYOUT.dtype.itemsize)
     sound = (_crystals(packets[~_LAYOUT.is_tag(packets)]) < _CRYSTALS).all(axis=1)
     is_timed = len(_LAYOUT.times(packets)[0]) > 0

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from lowpet_data.errors import InputError
+from lowpet_data.files import first_bytes
 from lowpet_data.listmode import petsird_file, safir
 from lowpet_data.listmode.castor import CastorScan, find_castor
 from lowpet_data.listmode.gate import GateScan, find_gate, root_file_of
@@ -64,8 +65,7 @@ def is_unreadable(path: Path) -> bool:
     """Whether a file is named as list mode, and is neither that nor plainly something else."""
     if path.suffix.lower() not in _ENDINGS or not path.is_file() or is_listmode(path):
         return False
-    with path.open("rb") as file:
-        start = file.read(1024)
+    start = first_bytes(path, 1024)
     is_text_list = path.suffix.lower() == ".lst" and start and b"\0" not in start
     return not (is_text_list or is_other_export(path))
 
@@ -118,13 +118,11 @@ def _recognised(path: Path) -> tuple[Path, Callable[[], ListMode]] | None:
 
 
 def _with_signature(signatures: tuple[bytes, ...], path: Path) -> Path | None:
-    with path.open("rb") as file:
-        return path if file.read(32).startswith(signatures) else None
+    return path if first_bytes(path, 32).startswith(signatures) else None
 
 
 def _find_rdf(path: Path) -> Path | None:
-    with path.open("rb") as file:
-        start = file.read(1 << 14)
+    start = first_bytes(path, 1 << 14)
     is_named = path.suffix.lower() in (".blf", ".rdf") and start.startswith((_HDF5, _OLD_RDF))
     is_wrapped = start[128:132] == b"DICM" and _GE_RAW_CLASS in start[:512]
     return (

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lowpet_data.errors import InputError
+from lowpet_data.files import named_beside
 from lowpet_data.interfile.keys import Keys, is_interfile, write_keys
 from lowpet_data.listmode import petlink_header as header
 from lowpet_data.listmode.acquisition import BedAcquisition
@@ -147,10 +148,9 @@ def read_petlink_keys(path: Path) -> Keys | None:
 def _data_file(keys: Keys) -> Path:
     """The file that the header names, beside it; after a renaming, the header's namesake."""
     name = PureWindowsPath(keys.text(header.DATA_FILE, "")).name
-    beside = {entry.name: entry for entry in keys.path.parent.iterdir() if entry != keys.path}
     namesake = _without_hdr(keys.path)
     missing = keys.path.parent / name if name else namesake.with_suffix(".l")
-    return beside.get(name) or beside.get(namesake.name, missing)
+    return named_beside(keys.path, name) or named_beside(keys.path, namesake.name) or missing
 
 
 def _without_hdr(path: Path) -> Path:

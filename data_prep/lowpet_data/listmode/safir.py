@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lowpet_data.errors import InputError
+from lowpet_data.files import first_bytes
 from lowpet_data.listmode.acquisition import LEAST_FRACTION, BedAcquisition, CrystalPairs
 from lowpet_data.listmode.records import Extent, RecordStream, WordLayout
 from lowpet_data.listmode.shares import Split
@@ -40,8 +41,7 @@ class SafirScan:
     @classmethod
     def open(cls, path: Path) -> Self:
         stream = RecordStream(Extent(path, _HEADER.size), _LAYOUT)
-        with path.open("rb") as file:
-            signature, mark, fraction = _HEADER.unpack(file.read(_HEADER.size))
+        signature, mark, fraction = _HEADER.unpack(first_bytes(path, _HEADER.size))
         if mark != _FRACTION_MARK or not LEAST_FRACTION <= fraction <= 1:
             fraction = 1.0
         if (duration_s := stream.duration_s()) is None:

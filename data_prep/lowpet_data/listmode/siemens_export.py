@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from lowpet_data.errors import InputError
+from lowpet_data.files import first_bytes
 from lowpet_data.interfile.keys import MAX_HEADER_BYTES
 from lowpet_data.listmode.records import Extent
 
@@ -18,7 +19,7 @@ _PTD_END_BYTES = 4 + len(_PTD_MARK)
 
 def is_export(path: Path) -> bool:
     """Without pydicom, since every slice of a CT beside the list mode is asked too."""
-    start = _start(path)
+    start = first_bytes(path, 1024)
     return (start[128:132] == b"DICM" and b"PET_LISTMODE" in start) or _is_ptd(path)
 
 
@@ -32,7 +33,7 @@ def is_other_export(path: Path) -> bool:
     """Whether a .ptd or a .bf has its DICOM header, as a normalisation or a sinogram has."""
     if not _is_bf(path):
         return path.suffix.lower() == ".ptd" and _has_other_end(path)
-    return any(_start(each)[128:132] == b"DICM" for each in _namesakes(path))
+    return any(first_bytes(each, 132)[128:] == b"DICM" for each in _namesakes(path))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +56,7 @@ class Export:
             dicom = _last_bytes(path, size)[:-_PTD_END_BYTES]
             words = Extent(path, 0, path.stat().st_size - size)
             return cls(path, ExportHeader.parse(path, dicom), words)
-        with path.open("rb") as file:
-            start = file.read(MAX_HEADER_BYTES)
+        start = first_bytes(path, MAX_HEADER_BYTES)
         header = ExportHeader.parse(path, start, with_words=True)
         if header.words.stop > path.stat().st_size:
             raise InputError(f"{path} is cut off: copy it again")
@@ -94,11 +94,6 @@ def _is_ptd(path: Path) -> bool:
 def _has_other_end(path: Path) -> bool:
     end = _last_bytes(path, MAX_HEADER_BYTES)
     return b"DICM" in end and not re.search(rb"(?i)list ?mode", end)
-
-
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(1024)
 
 
 def _is_bf(path: Path) -> bool:

@@ -9,7 +9,7 @@ from scipy.spatial import distance
 
 from lowpet_data.errors import InputError
 from lowpet_data.nema.nu2_parts import SECTION_GRID_MM, SPHERE_DIAMETERS_MM, Nu2Placement
-from lowpet_data.nema.regions import Analysis, Region, View, ball, lattice
+from lowpet_data.nema.regions import Analysis, Cylinder, View, ball, lattice
 
 BACKGROUND_CIRCLES = 12
 BACKGROUND_HEIGHTS_MM = (0, -20, -10, 10, 20)
@@ -26,7 +26,7 @@ def measure(placement: Nu2Placement, ratio: float) -> Analysis:
     """`ratio` is the hot spheres' true concentration over the background's."""
     view = placement.view
     backgrounds = [
-        Region("background", (x, y, z), _BACKGROUND_MM)
+        Cylinder("background", (x, y, z), _BACKGROUND_MM)
         for z in BACKGROUND_HEIGHTS_MM
         for x, y in _background_centres(placement)
     ]
@@ -34,7 +34,7 @@ def measure(placement: Nu2Placement, ratio: float) -> Analysis:
     for size, (x, y, z), cold in zip(
         SPHERE_DIAMETERS_MM.tolist(), placement.spheres_mm, placement.cold, strict=True
     ):
-        circles.append(Region(f"{size} mm", (x, y, z), size))
+        circles.append(Cylinder(f"{size} mm", (x, y, z), size))
         means = np.array([view.values(replace(b, diameter_mm=size)).mean() for b in backgrounds])
         measured = float(view.values(circles[-1]).mean() / means.mean())
         spheres.append(
@@ -57,7 +57,7 @@ def measure(placement: Nu2Placement, ratio: float) -> Analysis:
     figures = {"true_ratio": ratio, "background_mean": background, "spheres": spheres}
     low, high = placement.extent_mm
     length_mm = max(high - low - 2 * _LUNG_END_MM, 0)
-    lung = Region("lung", (0, 0, (low + high) / 2), _LUNG_REGION_MM, length_mm)
+    lung = Cylinder("lung", (0, 0, (low + high) / 2), _LUNG_REGION_MM, length_mm)
     residual_percent = float(100 * view.values(lung).mean() / background)
     if residual_percent < _NO_INSERT_ABOVE_PERCENT:
         figures["lung_residual_percent"] = residual_percent

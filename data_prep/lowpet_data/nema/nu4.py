@@ -12,12 +12,12 @@ from scipy import optimize, special
 
 from lowpet_data.body import filled_slices
 from lowpet_data.nema.body import Body
-from lowpet_data.nema.regions import Analysis, Region, View, lattice, midpoints, on_circle
+from lowpet_data.nema.regions import Analysis, Cylinder, View, lattice, midpoints, on_circle
 from lowpet_data.volume import Volume
 
 VOLUME_ML = (10, 40)
 ROD_DIAMETERS_MM = np.arange(1, 6)
-UNIFORM = Region("uniform", (0, 0, 7.5), 22.5, 10)
+UNIFORM = Cylinder("uniform", (0, 0, 7.5), 22.5, 10)
 _BORE_MM = 30
 _ROD_CIRCLE_MM, _RODS_Z_MM, _ROD_LENGTH_MM = 7, -10, 10
 _CHAMBER_CIRCLE_MM, _CHAMBERS_Z_MM = 7.5, 22.5
@@ -35,9 +35,9 @@ class Nu4Placement:
     chambers_mm: np.ndarray
     match: float
 
-    def rods(self, *, widened: float = 1) -> list[Region]:
+    def rods(self, *, widened: float = 1) -> list[Cylinder]:
         return [
-            Region(f"{size} mm", (x, y, _RODS_Z_MM), widened * size, _ROD_LENGTH_MM)
+            Cylinder(f"{size} mm", (x, y, _RODS_Z_MM), widened * size, _ROD_LENGTH_MM)
             for (x, y, _), size in zip(self.rods_mm, ROD_DIAMETERS_MM.tolist(), strict=True)
         ]
 
@@ -98,13 +98,13 @@ def measure(placement: Nu4Placement, mu_map: Volume | None) -> Analysis:
     return Analysis("NU 4", figures, view, regions, slices_mm, width_mm=40)
 
 
-def _named_chambers(placement: Nu4Placement, mu_map: Volume | None) -> list[Region]:
+def _named_chambers(placement: Nu4Placement, mu_map: Volume | None) -> list[Cylinder]:
     """An emission image alone does not tell air from water."""
     view, names = placement.view, ["colder", "warmer"]
     if mu_map:
         view, names = View(mu_map.frame(0), mu_map.affine, view.pose), ["air", "water"]
     chambers = [
-        Region("chamber", (x, y, _CHAMBERS_Z_MM), 4, 7.5) for x, y, _ in placement.chambers_mm
+        Cylinder("chamber", (x, y, _CHAMBERS_Z_MM), 4, 7.5) for x, y, _ in placement.chambers_mm
     ]
     chambers.sort(key=lambda chamber: view.values(chamber).mean())
     return [replace(chamber, name=name) for chamber, name in zip(chambers, names, strict=True)]
@@ -133,7 +133,7 @@ def _from_each_end(rough: View) -> list[View]:
 def _with_parts(view: View) -> Nu4Placement:
     rods_mm, match = _rods(view)
     pairs = on_circle(_CHAMBER_CIRCLE_MM, np.radians(np.arange(180)[:, None] + [0, 180]))
-    chamber = Region("", (0, 0, _CHAMBERS_Z_MM), 8, 7.5).points_mm()[::20, ::10].reshape(-1, 3)
+    chamber = Cylinder("", (0, 0, _CHAMBERS_Z_MM), 8, 7.5).points_mm()[::20, ::10].reshape(-1, 3)
     levels = view.interpolated(pairs[:, :, None] + chamber).mean(axis=(1, 2))
     # The first harmonic places the dip more steadily than its flat bottom does.
     angle = round(np.degrees(np.angle(-levels @ np.exp(2j * np.radians(np.arange(180))))) / 2)

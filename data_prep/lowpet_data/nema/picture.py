@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
-from lowpet_data.nema.regions import Analysis, Region, lattice, midpoints
+from lowpet_data.nema.regions import Analysis, Cylinder, lattice, midpoints
 
 _PIXELS = 240
 _SAME_SLICE_MM = 5
@@ -46,7 +46,7 @@ def draw_regions(analysis: Analysis, path: Path, *, shaded_as: Analysis | None =
     figure.savefig(path, dpi=100)
 
 
-def _circle(panel: Axes, region: Region) -> None:
+def _circle(panel: Axes, region: Cylinder) -> None:
     x, y, _ = region.centre_mm
     panel.add_patch(Circle((x, y), region.diameter_mm / 2, fill=False, ec=_colour(region)))
     if region.name != "background":
@@ -55,5 +55,5 @@ def _circle(panel: Axes, region: Region) -> None:
         panel.text(x, top, region.name, bbox=backing, c=_colour(region), ha="center", va="bottom")
 
 
-def _colour(region: Region) -> str:
+def _colour(region: Cylinder) -> str:
     return "tab:blue" if region.name == "background" else "tab:red"

@@ -13,8 +13,8 @@ _SAMPLE_STEP_MM = 0.25
 
 
 @dataclass(frozen=True)
-class Region:
-    """A cylinder along the phantom's axis. With no length, it is a circle on the nearest slice."""
+class Cylinder:
+    """A region along the phantom's axis. With no length, it is a circle on the nearest slice."""
 
     name: str
     centre_mm: tuple[float, float, float]
@@ -59,7 +59,7 @@ class View:
         voxels = np.moveaxis(self._voxels(points_mm), -1, 0)
         return ndimage.map_coordinates(self.data, voxels, order=1, mode="grid-constant")
 
-    def values(self, region: Region) -> np.ndarray:
+    def values(self, region: Cylinder) -> np.ndarray:
         """The image's own voxel at each of the region's points, as [line, place along the line].
 
         So voxels count by the share of them that is inside, and no interpolation lowers the noise.
@@ -86,7 +86,7 @@ class Analysis:
     phantom: str
     figures: dict[str, Any]
     view: View
-    regions: list[Region]
+    regions: list[Cylinder]
     slices_mm: dict[str, float]
     width_mm: float
 

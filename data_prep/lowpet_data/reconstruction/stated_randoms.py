@@ -41,10 +41,10 @@ def stated_randoms(scan: ListMode, scanner: Scanner) -> StatedRandoms | None:
     if not (isinstance(scan, CastorScan) and "randoms" in scan.corrections):
         return None
     assert scanner.numbering is not None
-    rates, events = np.zeros((2, *scanner.sinogram_shape))
+    rates, events = np.zeros((2, *scanner.sinogram_shape), np.float32)
     for places, event_rates, _ in _events(scan, scanner):
-        np.add.at(rates.reshape(-1), places, event_rates)
-        np.add.at(events.reshape(-1), places, 1)
+        np.add.at(rates.reshape(-1), places, event_rates.astype(np.float32))
+        np.add.at(events.reshape(-1), places, np.float32(1))
     if not rates.any():
         return None
     singles = fit_efficiencies(scanner, rates, ratio(events, scanner.efficiency_sinogram()))

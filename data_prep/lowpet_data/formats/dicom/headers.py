@@ -15,8 +15,8 @@ from lowpet_data.errors import InputError
 from lowpet_data.formats.dicom import tags
 from lowpet_data.formats.dicom.exam import RADIONUCLIDE_CODES
 from lowpet_data.formats.dicom.slices import PET_CLASS
-from lowpet_data.formats.dicom.stacking import LPS_TO_RAS
 from lowpet_data.formats.dicom.tags import date_and_time
+from lowpet_data.orientation import LPS_TO_RAS
 from lowpet_data.volume import BQ_PER_ML, SUV, Injection, Volume
 
 UNIT_WORDS = {BQ_PER_ML: "BQML", SUV: "GML", "1/cm": "1CM", "": "NONE"} | {

@@ -14,9 +14,9 @@ from pydicom.tag import BaseTag
 from lowpet_data.formats.dicom.headers import copied_elements, decimal
 from lowpet_data.formats.dicom.reading import Series
 from lowpet_data.formats.dicom.slices import PET_CLASS
-from lowpet_data.formats.dicom.stacking import LPS_TO_RAS
 from lowpet_data.formats.dicom.tags import date_and_time
 from lowpet_data.isotopes import decay_factor
+from lowpet_data.orientation import LPS_TO_RAS
 from lowpet_data.volume import Frame, Volume
 
 # A slice's own elements, and the shared ones that are not true of it.

@@ -10,8 +10,8 @@ from pydicom import Dataset
 from lowpet_data.errors import InputError
 from lowpet_data.formats.dicom.slices import Slice, stored_pixels
 from lowpet_data.formats.dicom.tags import moment, text, unsigned
+from lowpet_data.orientation import LPS_TO_RAS
 
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _SAME_POSITION_MM = 0.01
 _UNEVEN_SHARE = 0.1
 
