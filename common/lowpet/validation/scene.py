@@ -1,7 +1,7 @@
 """One scan, made ready for any number of methods."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import nibabel as nib
 import numpy as np
@@ -13,7 +13,7 @@ from lowpet.validation.tissue import Tissue
 from lowpet_data.body import body_mask
 from lowpet_data.boxes import bounding_box
 from lowpet_data.errors import InputError
-from lowpet_data.volume import Volume, finite_or_zero
+from lowpet_data.volume import Calibration, Volume, finite_or_zero
 
 _MARGIN_VOXELS = 12
 _ASSUMED_FWHM_VOXELS = 2
@@ -43,7 +43,10 @@ class Scene:
             raise InputError("it has too few slices to hold a lesion")
         turned = nib.as_closest_canonical(nib.Nifti1Image(frame, scan.affine))
         data = np.asarray(turned.dataobj)
-        self.scan = Volume(finite_or_zero(data), turned.affine, scan.units)
+        # A method may read the counts from these, unless the voxels still need their factors.
+        is_timed = not scan.gates and scan.calibration == Calibration()
+        facts = scan.units, scan.frames[-1:] if is_timed else (), scan.injection, scan.history
+        self.scan = Volume(finite_or_zero(data), turned.affine, *facts)
         body = body_mask(self.scan.data) & np.isfinite(data)
         if not body.any():
             raise InputError("it holds no activity")
@@ -78,7 +81,7 @@ class Scene:
         """The scan with `image` in place of the box."""
         data = self.scan.data.copy()
         data[self.box] = image
-        return Volume(data, self.scan.affine, self.scan.units)
+        return replace(self.scan, data=data)
 
     def place_mm(self, voxel: Sequence[int]) -> np.ndarray:
         return apply_affine(self.scan.affine, np.add(voxel, [side.start for side in self.box]))

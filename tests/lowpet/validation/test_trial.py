@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 from scipy import ndimage
 
+from lowpet.inference.counts import decays
 from lowpet.validation.findings import Findings
 from lowpet.validation.resolution import estimate_fwhm_mm
 from lowpet.validation.scene import Design, Scene
 from lowpet.validation.spheres import ball
 from lowpet.validation.trial import run_trial, untreated
+from lowpet_data.volume import Frame, Injection
 from support.cylinders import SPACING_MM, cylinder
 
 SCAN, TRUTH = cylinder()
@@ -39,6 +41,14 @@ def test_the_resolution_is_read_from_the_edges(fwhm_mm):
 def test_edges_that_are_softer_than_any_scanner_s_give_no_resolution():
     scan, _ = cylinder(fwhm_mm=20, noise=0.1, shape=(72, 72, 48))
     assert estimate_fwhm_mm(scan.data, SPACING_MM) is None
+
+
+def test_a_method_is_told_the_decays_that_denoise_would_tell_it():
+    frames, data = (Frame(0, 10), Frame(10, 300)), np.stack([SCAN.data] * 2, axis=3)
+    scan = replace(SCAN, data=data, units="Bq/mL", frames=frames, injection=Injection(None, 600))
+    scene = Scene(scan, DESIGN)
+    assert decays(scene.whole(scene.tissue.image)) == pytest.approx(decays(scan)[1:])
+    assert decays(scan)[1] > 0
 
 
 def test_an_image_without_edges_has_no_resolution():
