@@ -50,9 +50,7 @@ def programs(case: Case) -> Iterator[tuple[str, list[str]]]:
 
 def measure(route: str, program: list[str]) -> tuple[float, float]:
     shutil.rmtree(OUT, ignore_errors=True)
-    OUT.mkdir()
-    seconds, megabytes = measured(program)
-    shutil.rmtree(OUT)
+    seconds, _, megabytes = measured(program, OUT)
     return float(CALL_SECONDS.read_text()) if route == "Python" else seconds, megabytes
 
 

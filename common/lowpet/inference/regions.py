@@ -15,8 +15,13 @@ from lowpet_data.boxes import Box
 
 def body_box(image: np.ndarray, margin: int = 2) -> Box:
     """`lowpet.steps.body.body_box` of an array."""
-    box = body.body_box(torch.from_numpy(np.array(image, np.float32))[None, None], margin)
-    return tuple(map(slice, box[::2], box[1::2]))
+    voxels = np.require(image, np.float32, ["C_CONTIGUOUS", "WRITEABLE"])
+    return slices(body.body_box(torch.from_numpy(voxels)[None, None], margin))
+
+
+def slices(ends: Sequence[int]) -> Box:
+    """A box from its start and stop along each axis, which is how TorchScript has to give it."""
+    return tuple(map(slice, ends[::2], ends[1::2]))
 
 
 def tiled(

@@ -142,21 +142,23 @@ class Denoising:
         box = tuple(slice(max(int(min(ends)), 0), int(max(ends)) + 1) for ends in corners)
         noisy = Volume(frame[box], box_affine(self._affine, box))
         answer = Volume(np.moveaxis(channels, 0, 3), affine).on_grid_of(noisy).data
-        known, image = np.isfinite(noisy.data), answer[..., 0]
+        image = answer[..., 0]
         noise_kept = 0.0
         if self.strength != 1:
             noise_kept = (1 - self.strength) * (finite_or_zero(noisy.data) - image)
         if len(self.results) > 1:
-            air = np.array(finite_or_zero(frame), np.float32, order="C")
-            air[box] = 0
-            deviation = air_deviation(torch.from_numpy(air)[None, None])[0, 0].numpy()
-            deviation[box] = np.hypot(answer[..., 1], noise_kept)
-            deviation = np.maximum(deviation, answer[..., 1].min())
-            self.results[1].frame(index)[...] = np.where(np.isfinite(frame), deviation, frame)
+            deviation = self.results[1].frame(index)  # filled in place, to save memory
+            deviation[...] = finite_or_zero(frame)
+            deviation[box] = 0
+            air = torch.from_numpy(deviation.T)[None, None]
+            air.copy_(air_deviation(air))
+            np.hypot(answer[..., 1], noise_kept, out=deviation[box])
+            np.maximum(deviation, answer[..., 1].min(), out=deviation)
+            np.copyto(deviation, frame, where=~np.isfinite(frame))
         result = self.results[0].frame(index)
         result[...] = frame
         if np.ptp(finite_or_zero(frame)):  # an empty or constant frame has no noise
-            np.copyto(result[box], image + noise_kept, where=known)
+            np.add(image, noise_kept, out=result[box], where=np.isfinite(noisy.data))
         self.frames_left -= 1
         self._notes.update(filter(None, [note]))
         if not self.frames_left:

@@ -1,24 +1,31 @@
 """lowpet's own network: blind to dose, unit and scanner."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lowpet.networks.base import VolumeNetwork
+from lowpet.networks.base import StreamingNetwork
 from lowpet.networks.convolution import Convolution
+from lowpet.networks.slabs import Planes, Slabs, forked, recut
 from lowpet.networks.smoothing import local_mean, smoothed
 
 # The rim of the receptive field moves a trained network's result by under 1e-3 of the tissue level,
-# and costs tiles much work. `benchmarks/seams.py` measures it.
+# and costs tiles much work. Only slices too large for a stream are cut into tiles.
 _SHARE_OF_FIELD_IN_USE = 0.75
 _INPUTS = 5
+# Planes in a stream's slab, at any level: as many as Winograd's method gives at once.
+_SLAB = 4
+_FIELDS_REACH = 8  # 7, made even
 
 
-class AnyDoseNet(VolumeNetwork):
+class AnyDoseNet(StreamingNetwork):
     """A small 3D U-Net that sees the image only relative to its local level and local roughness.
 
     With m the smoothed image and r the local mean of |x - m|, its inputs are (x - m) / r, the
@@ -44,7 +51,7 @@ class AnyDoseNet(VolumeNetwork):
         self.stem.register_load_state_dict_pre_hook(_widen_stem)
         steps = list(zip(pairwise(widths), blocks, strict=False))
         self.encoder = nn.ModuleList(_Down(fine, coarse, n) for (fine, coarse), n in steps)
-        self.middle = _blocks(widths[-1], blocks[-1])
+        self.middle = _Blocks(widths[-1], blocks[-1])
         self.decoder = nn.ModuleList(_Up(coarse, fine, n) for (fine, coarse), n in reversed(steps))
         self.head = Convolution(widths[0], 3 * 8, 3, padding=1)
         for parameter in self.head.parameters():
@@ -54,10 +61,8 @@ class AnyDoseNet(VolumeNetwork):
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last_3d)
 
     def restore_padded(self, scaled: Tensor) -> Tensor:
-        scaled = _compressed(scaled)
-        light = smoothed(scaled, 1)
-        features, roughness = _relative_inputs(scaled, smoothed(light, 2))
-        features = self.stem(features)
+        fields = _fields(scaled)
+        features = self.stem(_inputs(fields))
         skips: list[Tensor] = []
         for down in self.encoder:
             skip, features = down(features)
@@ -65,9 +70,79 @@ class AnyDoseNet(VolumeNetwork):
         features = self.middle(features)
         for up in self.decoder:
             features = up(features, skips.pop())
-        maps = _to_full_resolution(self.head(features)).float()
-        image = scaled + maps[:, :1] * (scaled - light) + maps[:, 1:2] * roughness
-        return _expanded(image, (maps[:, 2:] - 1).clamp(-8.0, 4.0).exp() * roughness)
+        return _outputs(self.head(features), fields)
+
+    def stream(self, scaled: Tensor) -> Iterator[Tensor]:
+        # A large scan is longest along z, but a slab is one piece of memory only along x.
+        slabs = self._transposed()._stream_along_x(scaled.transpose(2, 4))
+        return (slab.transpose(2, 4) for slab in slabs)
+
+    def _transposed(self) -> Self:
+        """A copy for volumes whose x and z are swapped."""
+        other = copy.deepcopy(self)
+        for last in (other.head, *(cast(_Up, up).spread for up in other.decoder)):
+            for each in last.parameters():  # as `_to_full_resolution` deals them out
+                each.data = each.unflatten(0, (2, 2, 2, -1)).transpose(0, 2).flatten(0, 3)
+        for kernel in (each for each in other.parameters() if each.ndim == 5):
+            kernel.data = kernel.transpose(2, 4).contiguous(memory_format=torch.channels_last_3d)
+        return other
+
+    def _stream_along_x(self, scaled: Tensor) -> Slabs:
+        fields, again = forked(self._field_slabs(scaled), lambda fields: fields[:3])
+        slabs = self.stem.stream(map(_inputs, fields))
+        skips: list[Slabs] = []
+        for down in self.encoder:
+            skip, slabs = cast(_Down, down).stream(slabs)
+            skips.append(skip)
+        slabs = self.middle.stream(slabs)
+        for up in self.decoder:
+            slabs = cast(_Up, up).stream(slabs, skips.pop())
+        return map(_outputs, recut(self.head.stream(slabs), _SLAB), again)
+
+    def _field_slabs(self, scaled: Tensor) -> Iterator[list[Tensor]]:
+        """They are cheap, so their overlap is computed anew, once for every three slabs."""
+        thickness = 2 * _SLAB
+        for start in range(0, scaled.shape[2], 3 * thickness):
+            first, stop = max(start - _FIELDS_REACH, 0), start + 3 * thickness
+            fields = _fields(self.padded(scaled[:, :, first : stop + _FIELDS_REACH]))
+            places = range(start - first, min(stop - first, fields[0].shape[2]), thickness)
+            slabs = [[each[:, :, at : at + thickness].clone() for each in fields] for at in places]
+            del fields
+            while slabs:
+                yield slabs.pop(0)
+
+
+def _fields(scaled: Tensor) -> list[Tensor]:
+    """All that `_inputs` and `_outputs` need to know of a voxel and its neighbours."""
+    scaled = _compressed(scaled)
+    light = smoothed(scaled, 1)
+    smooth = smoothed(light, 2)
+    roughness = local_mean((scaled - smooth).abs()).add_(_level(smooth), alpha=0.005)
+    return [scaled, scaled - light, roughness, smooth, smooth - smoothed(smooth, 4)]
+
+
+def _level(smooth: Tensor) -> Tensor:
+    return smooth.abs() + 0.02
+
+
+def _inputs(fields: list[Tensor]) -> Tensor:
+    scaled, _, roughness, smooth, contrast = fields
+    level = _level(smooth)
+    inputs = [
+        (scaled - smooth) / roughness,
+        0.5 * (roughness / level).log() + 1,
+        0.5 * level.log(),
+        torch.tanh(contrast / (1.5 * roughness)) * 6,
+        (scaled == 0).to(scaled.dtype) * 2,
+    ]
+    return torch.stack([each[:, 0] for each in inputs], 4).permute(0, 4, 1, 2, 3)
+
+
+def _outputs(head: Tensor, fields: list[Tensor]) -> Tensor:
+    scaled, detail, roughness = fields[:3]
+    maps = _to_full_resolution(head).float()
+    image = scaled + maps[:, :1] * detail + maps[:, 1:2] * roughness
+    return _expanded(image, (maps[:, 2:] - 1).clamp(-8.0, 4.0).exp() * roughness)
 
 
 def _compressed(scaled: Tensor, knee: float = 16.0) -> Tensor:
@@ -78,20 +153,6 @@ def _compressed(scaled: Tensor, knee: float = 16.0) -> Tensor:
 def _expanded(image: Tensor, deviation: Tensor, knee: float = 16.0) -> Tensor:
     over = (image - knee).clamp_min(0) / (2 * knee)
     return torch.cat([image + knee * over.square(), deviation * (1 + over.detach())], dim=1)
-
-
-def _relative_inputs(scaled: Tensor, smooth: Tensor) -> tuple[Tensor, Tensor]:
-    """The network's three input channels, and the roughness."""
-    detail, level = scaled - smooth, smooth.abs() + 0.02
-    roughness = local_mean(detail.abs()) + 0.005 * level
-    inputs = [
-        detail / roughness,
-        0.5 * (roughness / level).log() + 1,
-        0.5 * level.log(),
-        torch.tanh((smooth - smoothed(smooth, 4)) / (1.5 * roughness)) * 6,
-        (scaled == 0).to(scaled.dtype) * 2,
-    ]
-    return torch.stack([each[:, 0] for each in inputs], 4).permute(0, 4, 1, 2, 3), roughness
 
 
 def _widen_stem(_: nn.Module, weights: dict[str, Tensor], prefix: str, *__: object) -> None:
@@ -117,29 +178,58 @@ class _Residual(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return self.second(functional.silu(self.first(features), inplace=True)).add_(features)
 
+    def stream(self, slabs: Slabs) -> Slabs:
+        slabs, again = forked(slabs)
+        inner = map(partial(functional.silu, inplace=True), self.first.stream(slabs))
+        inputs = Planes(again)
+
+        def with_input(slab: Tensor) -> Tensor:
+            return slab.add_(cast(Tensor, inputs.take(slab.shape[2])))
+
+        return map(with_input, self.second.stream(inner))
+
+
+class _Blocks(nn.Sequential):
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__(*(_Residual(width) for _ in range(count)))
+
+    def stream(self, slabs: Slabs) -> Slabs:
+        for block in self:
+            slabs = cast(_Residual, block).stream(slabs)
+        return slabs
+
 
 class _Down(nn.Module):
     def __init__(self, fine: int, coarse: int, blocks: int) -> None:
         super().__init__()
-        self.blocks = _blocks(fine, blocks)
+        self.blocks = _Blocks(fine, blocks)
         self.halve = Convolution(fine, coarse, 2, stride=2)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         skip = self.blocks(features)
+        return skip, self._halved(skip)
+
+    def stream(self, slabs: Slabs) -> tuple[Slabs, Slabs]:
+        slabs, skips = forked(self.blocks.stream(slabs))
+        return recut(skips, _SLAB), recut(map(self._halved, recut(slabs, 2)), _SLAB)
+
+    def _halved(self, skip: Tensor) -> Tensor:
         odd = [0, skip.shape[4] % 2, 0, skip.shape[3] % 2, 0, skip.shape[2] % 2]
-        return skip, self.halve(functional.pad(skip, odd))
+        return self.halve(functional.pad(skip, odd))
 
 
 class _Up(nn.Module):
     def __init__(self, coarse: int, fine: int, blocks: int) -> None:
         super().__init__()
         self.spread = Convolution(coarse, 8 * fine, 1)
-        self.blocks = _blocks(fine, blocks)
+        self.blocks = _Blocks(fine, blocks)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
+        return self.blocks(self._merged(features, skip))
+
+    def stream(self, slabs: Slabs, skips: Slabs) -> Slabs:
+        return self.blocks.stream(map(self._merged, recut(slabs, _SLAB // 2), skips))
+
+    def _merged(self, features: Tensor, skip: Tensor) -> Tensor:
         spread = _to_full_resolution(self.spread(features))
-        return self.blocks(skip + spread[:, :, : skip.shape[2], : skip.shape[3], : skip.shape[4]])
-
-
-def _blocks(width: int, count: int) -> nn.Sequential:
-    return nn.Sequential(*(_Residual(width) for _ in range(count)))
+        return skip + spread[:, :, : skip.shape[2], : skip.shape[3], : skip.shape[4]]

@@ -1,5 +1,7 @@
 """What every denoising network shares: intensity scaling and padding."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -29,12 +31,23 @@ class VolumeNetwork(nn.Module):
     def restore(self, scaled: Tensor) -> Tensor:
         """Denoise a scaled volume of any size. Channel 0 of the result is the image."""
         x, y, z = scaled.shape[2], scaled.shape[3], scaled.shape[4]
+        return self.restore_padded(self.padded(scaled))[:, :, :x, :y, :z]
+
+    def padded(self, scaled: Tensor) -> Tensor:
+        x, y, z = scaled.shape[2], scaled.shape[3], scaled.shape[4]
         mx, my, mz = self.padded_to
         padding = [0, (mz - z % mz) % mz, 0, (my - y % my) % my, 0, (mx - x % mx) % mx]
-        padded = functional.pad(scaled, padding, mode="replicate")
-        return self.restore_padded(padded)[:, :, :x, :y, :z]
+        return functional.pad(scaled, padding, mode="replicate")
 
     def restore_padded(self, scaled: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class StreamingNetwork(VolumeNetwork):
+    """A network that can also pass through a volume along z, and hold only a few planes of it."""
+
+    def stream(self, scaled: Tensor) -> Iterator[Tensor]:
+        """What `restore` gives for one volume, in slabs. Their far ends may have padding."""
         raise NotImplementedError
 
 

@@ -1,8 +1,12 @@
 """A 3D convolution that is quick on a CPU."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from lowpet.networks.slabs import Slabs, joined
 
 # Winograd's F(4, 3), as Lavin and Gray 2016 give it: 4 outputs from 6 products, not 12.
 # fmt: off
@@ -14,48 +18,81 @@ _OUTPUTS = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1,
 
 
 class Convolution(nn.Conv3d):
-    """On one small volume torch passes over oneDNN for a kernel three times as slow."""
+    """On one small volume torch passes over oneDNN for a kernel three times as slow.
+
+    Under autocast it is torch's own, as Winograd's sums would magnify bfloat16's rounding.
+    """
 
     padding: tuple[int, int, int]
 
     def forward(self, features: Tensor) -> Tensor:
         if not torch.jit.is_scripting() and _may_use_onednn(features):
-            if self.weight.shape[2] == 3 and len(features) == 1 and not torch.is_grad_enabled():
-                return _winograd(features, self.weight, self.bias)
-            return torch.mkldnn_convolution(
-                features, self.weight, self.bias, self.padding, self.stride, self.dilation, 1
-            )
+            return self._convolved(features, self.padding[0])
         return self._conv_forward(features, self.weight, self.bias)
+
+    def stream(self, slabs: Slabs) -> Slabs:
+        """`forward`, a slab at a time. The planes that the next outputs need are kept for them."""
+        size, stride, margin = self.kernel_size[0], self.stride[0], self.padding[0]
+        kept: Tensor | None = None
+
+        def advance(slab: Tensor) -> Tensor | None:
+            nonlocal kept
+            window = joined([_zeros(slab, margin) if kept is None else kept, slab])
+            outputs = max((window.shape[2] - size) // stride + 1, 0)
+            kept = window[:, :, outputs * stride :].clone()
+            return self._convolved(window, 0) if outputs else None
+
+        def far_padding() -> Slabs:
+            if kept is not None:
+                yield _zeros(kept, margin)
+
+        return filter(torch.is_tensor, map(advance, chain(slabs, far_padding())))
+
+    @torch.jit.unused
+    def _convolved(self, features: Tensor, margin: int) -> Tensor:
+        """With `margin` planes of zeros at each end of x, in place of the padding there."""
+        settings = self.weight, self.bias, self.stride, (margin, *self.padding[1:])
+        if not _may_use_onednn(features):
+            return functional.conv3d(features, *settings)
+        weight, bias, stride, padding = settings
+        if weight.shape[2] == 3 and len(features) == 1 and not torch.is_grad_enabled():
+            return _winograd(features, weight, bias, margin)
+        return torch.mkldnn_convolution(features, weight, bias, padding, stride, self.dilation, 1)
+
+
+def _zeros(like: Tensor, planes: int) -> Tensor:
+    return like.new_zeros(1, like.shape[1], planes, *like.shape[3:])
 
 
 @torch.jit.unused
 def _may_use_onednn(features: Tensor) -> bool:
     exporting = torch.jit.is_tracing() or torch.compiler.is_exporting()
     available = features.is_cpu and torch.backends.mkldnn.is_available()
-    return available and features.dtype == torch.float32 and not exporting
+    single = features.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return available and single and not exporting
 
 
-@torch.jit.unused
-def _winograd(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """A padded 3 x 3 x 3 convolution of one volume, as six 2D ones of mixed planes along x."""
+def _winograd(features: Tensor, weight: Tensor, bias: Tensor | None, margin: int) -> Tensor:
+    """A 3 x 3 x 3 convolution of one volume, as six padded 2D ones of mixed planes along x."""
     _, channels, x, y, z = features.shape
-    groups = (x + 3) // 4
-    planes = functional.pad(
-        features[0].permute(1, 2, 3, 0).flatten(1), [0, 0, 1, 4 * groups + 1 - x]
-    )
+    outputs = x + 2 * margin - 2
+    groups = (outputs + 3) // 4
+    planes = features[0].permute(1, 2, 3, 0).flatten(1)
+    if missing := 4 * groups + 2 - x:
+        planes = functional.pad(planes, [0, 0, margin, missing - margin])
     mixed = features.new_empty(6, groups, planes.shape[1])
     mixing = features.new_tensor(_INPUTS).expand(groups, 6, 6)
     torch.bmm(mixing, planes.unfold(0, 6, 4).mT, out=mixed.transpose(0, 1))
     del planes  # a large tile's copies take hundreds of megabytes each
     kernels = torch.einsum("px,oixyz->poyzi", weight.new_tensor(_KERNEL) / 24, weight)
-    products = features.new_empty(groups, 6, y, z, len(weight))
+    products = mixed if len(weight) == channels else mixed.new_empty(6, groups, y * z * len(weight))
     for point, kernel in enumerate(kernels):
         # Every output takes the second product once, so that carries the bias.
         part = mixed[point].view(groups, y, z, channels).permute(0, 3, 1, 2)
         part = functional.conv2d(
             part, kernel.permute(0, 3, 1, 2), bias if point == 1 else None, 1, 1
         )
-        products[:, point] = part.permute(0, 2, 3, 1)
+        products[point] = part.permute(0, 2, 3, 1).flatten(1)
     del mixed, part
-    result = features.new_tensor(_OUTPUTS) @ products.flatten(2)
-    return result.view(1, 4 * groups, y, z, -1)[:, :x].permute(0, 4, 1, 2, 3)
+    result = torch.bmm(features.new_tensor(_OUTPUTS).expand(groups, 4, 6), products.transpose(0, 1))
+    return result.view(1, 4 * groups, y, z, -1)[:, :outputs].permute(0, 4, 1, 2, 3)

@@ -1,5 +1,6 @@
 """Where the body is in a frame, and how bright."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -8,9 +9,13 @@ from lowpet.steps.resampling import wide_mean
 
 def tissue_level(image: Tensor) -> Tensor:
     """`lowpet_data.body.tissue_level`, which explains it, for runtimes that have no NumPy."""
-    image = part(image, _box(image != 0))
+    return _level(part(image, _box(image != 0)))
+
+
+def _level(image: Tensor) -> Tensor:
+    """Of an image with no margin of zeros."""
     side = max(2, int((torch.tensor(image.numel()).float() ** (1 / 3) / 40 + 0.5).long()))
-    falling = _block_means(image, side).flatten().sort(descending=True)[0]
+    falling = _falling(_block_means(image, side).flatten())
     tissue = falling.clamp_min(0) * (falling <= _hottest_tissue(falling))
     return (tissue.sum() / tissue.sqrt().sum().clamp_min(1e-30)).square()
 
@@ -21,9 +26,17 @@ def scale(image: Tensor) -> Tensor:
     return torch.where(level > 0, level, image.abs().max().clamp_min(1e-30))
 
 
-def unscaled(result: Tensor, scale: Tensor) -> Tensor:
-    """In the scan's unit. No voxel is known to better than 0.1% of the tissue level."""
-    return torch.cat([result[:, :1], result[:, 1:].clamp_min(1e-3)], 1) * scale
+def unscale_(result: Tensor, scale: Tensor) -> Tensor:
+    """To the scan's unit, in place. No voxel is known to better than 0.1% of the tissue level."""
+    least = torch.tensor([-3e38, 1e-3], device=result.device)[: result.shape[1]]
+    return result.clamp_min_(least.reshape(1, -1, 1, 1, 1)).mul_(scale)
+
+
+def _falling(values: Tensor) -> Tensor:
+    if torch.jit.is_scripting():
+        return values.sort(descending=True)[0]
+    # NumPy sorts ten times as fast.
+    return torch.from_numpy(np.sort(values.numpy(force=True))).flip(0).to(values.device)
 
 
 def _hottest_tissue(falling: Tensor) -> Tensor:
@@ -53,7 +66,7 @@ def body_box(image: Tensor, margin: int = 2) -> list[int]:
     """
     filled = _box(image != 0)
     inner = part(image, filled)
-    found = _box(_block_means(inner, 4).abs() >= 0.05 * tissue_level(inner))
+    found = _box(_block_means(inner, 4).abs() >= 0.05 * _level(inner))
     x0, x1 = _in_voxels(found[0], found[1], filled[0], filled[1], margin)
     y0, y1 = _in_voxels(found[2], found[3], filled[2], filled[3], margin)
     z0, z1 = _in_voxels(found[4], found[5], filled[4], filled[5], margin)
@@ -76,7 +89,7 @@ def is_air(scaled: Tensor) -> bool:
 def air_deviation(air: Tensor) -> Tensor:
     """The error of air that was left as it came: it holds next to nothing but noise."""
     peak = air.abs().max().clamp_min(1e-30)
-    return wide_mean((air / peak).square(), 2).sqrt() * peak
+    return wide_mean((air / peak).pow_(2), 2).sqrt_().mul_(peak)
 
 
 def part(image: Tensor, box: list[int]) -> Tensor:

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lowpet.steps import body, noise_grid, removed
+from lowpet.steps.means import Means
+from lowpet.steps.zeros import measured
 
 
 class Deployed(nn.Module):
@@ -41,7 +43,7 @@ class Deployed(nn.Module):
         box = body.body_box(frame) if self.crops else [0, x, 0, y, 0, z]
         inside = body.part(frame, box)
         scale = body.scale(inside)
-        result = body.unscaled(self._scaled(inside / scale, channels), scale)
+        result = body.unscale_(self._scaled(inside / scale, channels).clone(), scale)
         margins = [box[4], z - box[5], box[2], y - box[3], box[0], x - box[1]]
         outside = functional.pad(torch.ones_like(inside), margins) == 0
         answer = functional.pad(result, margins)
@@ -56,10 +58,12 @@ class Deployed(nn.Module):
         if self.coarsens:
             noisy = noise_grid.on_noise_grid(fine)
         result = self.network.restore(noisy)[:, :channels]  # type: ignore[operator]
+        known = measured(noisy)
         if self.threshold > 0:
-            result = removed.with_spots_restored(result, noisy, self.threshold)
+            result = removed.with_spots_restored(result, noisy, known, self.threshold, Means())
         if self.keeps:
-            result = removed.with_activity_kept(result, noisy)
+            kept = removed.keep_activity_(result[:, :1].clone(), noisy, known)
+            result = torch.cat([kept, result[:, 1:]], 1)
         if noisy.numel() < fine.numel():
             result = noise_grid.refined(result, noisy, fine)
         return result

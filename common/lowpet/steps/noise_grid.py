@@ -34,7 +34,8 @@ def _is_nearly_empty(scaled: Tensor) -> Tensor:
     Filtered back-projection is as rough, but in its air, and shows that by its negative values.
     """
     size = scaled.abs().sum()
-    return ((scaled - local_mean(scaled)).abs().sum() > 0.68 * size) & (scaled.sum() > 0.8 * size)
+    roughness = local_mean(scaled).sub_(scaled).abs_().sum()
+    return (roughness > 0.68 * size) & (scaled.sum() > 0.8 * size)
 
 
 def _voxels_per_detail(image: Tensor) -> Tensor:
@@ -82,15 +83,19 @@ def refined(result: Tensor, coarse: Tensor, image: Tensor) -> Tensor:
     """
     shape = [image.shape[2], image.shape[3], image.shape[4]]
     small = [coarse.shape[2], coarse.shape[3], coarse.shape[4]]
-    share = resampled((coarse != 0).to(image.dtype), shape).clamp_min(0.1)
-    finer = (image - resampled(coarse, shape) / share) * (image != 0)
-    noise = wide_mean((coarse - result[:, :1]).square(), 2)
-    energy = wide_mean(resampled(finer.square(), small, False), 2)
+    known = measured(image)
     # The noise beyond the coarse grid, as a share of that within it.
     beyond = torch.where(_is_nearly_empty(image), 12.0, 0.6)
-    kept = resampled((1 - beyond * noise / energy.clamp_min(1e-20)).clamp_min(0), shape, False)
-    denoised = (resampled(result[:, :1], shape) / share + kept * finer) * measured(image)
+    share = resampled((coarse != 0).to(image.dtype), shape).clamp_min_(0.1)
+    finer = resampled(coarse, shape).div(share).neg_().add_(image).masked_fill_(image == 0, 0)
+    denoised = resampled(result[:, :1], shape) / share
+    del share
+    noise = wide_mean((coarse - result[:, :1]).square(), 2)
+    energy = wide_mean(resampled(finer.square(), small, False), 2)
+    kept = (1 - beyond * noise / energy.clamp_min(1e-20)).clamp_min(0)
+    denoised = denoised.addcmul_(resampled(kept, shape, False), finer).masked_fill_(~known, 0)
+    del finer
     if result.shape[1] == 1:
         return denoised
     variance = resampled(result[:, 1:].square() + torch.minimum(energy, noise) / 4, shape, False)
-    return torch.cat([denoised, variance.sqrt()], 1)
+    return torch.cat([denoised, variance.sqrt_()], 1)

@@ -1,6 +1,7 @@
 """The steps around a network, as MONAI transforms. `lowpet.steps` has the methods and their limits.
 
-Those before the network change `image`. Those after it compare `pred` with `image`.
+Those before the network change `image`. Those after it compare `pred` with `image`, and
+write over a `pred` of more than 10 million voxels, to save the memory.
 """
 
 from typing import Any
@@ -10,11 +11,15 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from torch import Tensor
 
-from lowpet.inference.regions import tiled
+from lowpet.inference.regions import Tile, slices
+from lowpet.inference.tile_means import in_passes
 from lowpet.steps import body, noise_grid, removed
+from lowpet.steps.means import Means
+from lowpet.steps.zeros import measured
 from lowpet_data.boxes import box_affine
 
 Item = dict[Any, Any]
+_LARGE, _TILE = 10_000_000, 4_000_000  # voxels
 
 
 class _Step(MapTransform):
@@ -31,7 +36,7 @@ class CropToBodyd(_Step):
 
     def changes(self, key: Any, image: Tensor, data: Item) -> Item:
         box = body.body_box(image[:, :1])
-        affine = box_affine(data[key].affine.numpy(), tuple(map(slice, box[::2], box[1::2])))
+        affine = box_affine(data[key].affine.numpy(), slices(box))
         return {key: MetaTensor(body.part(image, box)[0].contiguous(), torch.from_numpy(affine))}
 
 
@@ -59,29 +64,41 @@ class RestoreSpotsd(_Step):
         self.threshold = threshold
 
     def changes(self, key: Any, image: Tensor, data: Item) -> Item:
-        def restore(result: Tensor, noisy: Tensor) -> Tensor:
-            return removed.with_spots_restored(result, noisy, self.threshold)
+        result, noisy, known = _writable(image, data), _noisy(data), _known(data)
+        if noisy.numel() <= _LARGE:
+            result = removed.with_spots_restored(result, noisy, known, self.threshold, Means())
+            return {key: result[0], "measured": known[0]}
+        denoised = result[:, :1].clone()  # as a tile reads what its neighbours write over
 
-        inputs = [_wanted(image, data), _batch(data["image"])[:, :1]]
-        return {key: tiled(restore, inputs, (1,) * 3, (removed.REACH,) * 3, 10_000_000)[0]}
+        def restore(tile: Tile, means: Means) -> Tensor:
+            read = (slice(None), slice(None), *tile.read)
+            piece = torch.cat([denoised[read], result[:, 1:][read]], 1)
+            return removed.with_spots_restored(
+                piece, noisy[read], known[read], self.threshold, means
+            )
+
+        for tile, piece in in_passes(restore, noisy.shape[2:], removed.REACHES, _TILE):
+            result[:, :, *tile.written] = piece[:, :, *tile.kept]
+        return {key: result[0], "measured": known[0]}
 
 
 class KeepActivityd(_Step):
     """Gives regions, slices and the whole image their activity back, and masks their zeros."""
 
     def changes(self, key: Any, image: Tensor, data: Item) -> Item:
-        noisy = _batch(data["image"])[:, :1]
-        return {key: removed.with_activity_kept(_wanted(image, data), noisy)[0]}
+        result = _writable(image, data)
+        removed.keep_activity_(result[:, :1], _noisy(data), _known(data))
+        return {key: result[0]}
 
 
 class BackToScand(_Step):
     """Undoes `ToNoiseGridd` and `ScaleByTissued`."""
 
     def changes(self, key: Any, image: Tensor, data: Item) -> Item:
-        image = _wanted(image, data)
+        image = _writable(image, data)
         if "fine" in data:
             image = noise_grid.refined(image, _batch(data["image"]), _batch(data["fine"]).to(image))
-        return {key: body.unscaled(image, data["scale"].to(image))[0]}
+        return {key: body.unscale_(image, data["scale"].to(image))[0]}
 
 
 def _batch(image: Tensor) -> Tensor:
@@ -92,6 +109,18 @@ def _like(old: MetaTensor, batch: Tensor) -> MetaTensor:
     return MetaTensor(batch[0], old.affine)
 
 
-def _wanted(result: Tensor, data: Item) -> Tensor:
-    """Without the uncertainty, unless that was asked for."""
-    return result[:, : int(data.get("channels", 2))]
+def _noisy(data: Item) -> Tensor:
+    return _batch(data["image"])[:, :1]
+
+
+def _known(data: Item) -> Tensor:
+    return _batch(data["measured"]) if "measured" in data else measured(_noisy(data))
+
+
+def _writable(result: Tensor, data: Item) -> Tensor:
+    """A result that a step may change, without the uncertainty unless that was asked for."""
+    result = result[:, : int(data.get("channels", 2))].detach()
+    inputs = _batch(data["image"]) if "image" in data else result
+    is_the_input = result.untyped_storage().data_ptr() == inputs.untyped_storage().data_ptr()
+    copied = is_the_input or result[0, 0].numel() <= _LARGE
+    return result.to(torch.promote_types(result.dtype, torch.float32), copy=copied).contiguous()

@@ -1,11 +1,13 @@
 import numpy as np
+import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lowpet.inference.inferers import VolumeInferer
 from lowpet.inference.regions import body_box, tiles
 from lowpet.networks.anydose import AnyDoseNet
+from lowpet.networks.base import PlainNetwork
 from support.cohorts import noisy_blobs
 
 
@@ -45,20 +47,62 @@ def test_the_box_keeps_faint_tissue_beside_a_very_hot_bladder():
     assert body_box(image) == (slice(10, 50),) * 3
 
 
-def test_tiling_leaves_no_seam():
+def untrained(widths, blocks):
     torch.manual_seed(0)
-    network = AnyDoseNet((8, 8), (1, 1)).eval()
+    network = AnyDoseNet(widths, blocks).eval()
     torch.nn.init.normal_(network.head.weight, std=0.05)
+    torch.nn.init.normal_(network.head.bias, std=0.05)
+    return network
+
+
+@torch.no_grad()
+def test_tiling_leaves_no_seam():
+    network = untrained((8, 8), (1, 1))
+    plain = PlainNetwork(Restoring(network), network.multiple[0], network.reach[0])
     image = torch.from_numpy(noisy_blobs(shape=(20, 18, 230))[0].data)[None, None]
-    with torch.no_grad():
-        whole, tiled = (VolumeInferer(voxels)(image, network) for voxels in (10**7, 40_000))
+    whole, tiled = (VolumeInferer(voxels)(image, plain) for voxels in (10**7, 40_000))
     assert not torch.allclose(whole[:, :1], image, atol=0.01)
     torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=0)
 
 
+class Restoring(torch.nn.Module):
+    """A network that cannot stream."""
+
+    def __init__(self, network):
+        super().__init__()
+        self.network = network
+
+    def forward(self, scaled):
+        return self.network.restore(scaled)
+
+
+@settings(max_examples=15)
+@given(triples(1, 9), st.integers(0, 70), st.lists(st.integers(0, 2), min_size=1, max_size=3))
+def test_a_stream_gives_what_the_whole_volume_does(shape, longer, blocks):
+    network = untrained((4, 6, 5)[: len(blocks)], blocks)
+    image = torch.rand(1, 1, *shape[:2], shape[2] + longer) * 20
+    with torch.no_grad():
+        whole, streamed = network.restore(image), torch.cat(list(network.stream(image)), 4)
+    inside = streamed[..., : shape[0], : shape[1], : image.shape[4]]
+    torch.testing.assert_close(inside, whole, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("width", [9, 150], ids=["one stream", "tiles of streams"])
+@torch.no_grad()
+def test_a_large_frame_is_streamed_and_nothing_along_z_is_computed_twice(width):
+    network, planes = untrained((8, 8), (1, 1)), []
+    image = torch.rand(1, 1, width, 5, 161) + 0.5
+    whole = VolumeInferer()(image, network)
+    spread = network.decoder[0].spread
+    spread.register_forward_hook(lambda _, inputs, __: planes.append(inputs[0].shape[2]))
+    tile_voxels = 32 * 5 * min(width, 120)
+    torch.testing.assert_close(VolumeInferer(tile_voxels)(image, network), whole, atol=1e-4, rtol=0)
+    assert max(planes) == 2
+    assert sum(planes) == 41 * (1 if width < 120 else 2)
+
+
 def test_tiles_of_air_are_returned_as_they_came():
-    network = AnyDoseNet((8,), (1,)).eval()
-    torch.nn.init.normal_(network.head.weight, std=0.05)
+    network = PlainNetwork(Restoring(untrained((8,), (1,))), 2, 11)
     image = torch.rand(1, 1, 12, 12, 400) / 1000
     image[..., :40] += 1
     image[..., -4:] += 1  # as the noise in a scanner's end planes

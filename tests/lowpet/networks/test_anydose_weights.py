@@ -32,6 +32,17 @@ def scan():
     return noisy_blobs(seed=5, shape=SHAPE)
 
 
+@pytest.mark.parametrize("able", [True, False])
+def test_bfloat16_is_used_only_if_asked_for_on_a_cpu_that_has_it(monkeypatch, anydose, able):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": able})
+    noisy = noisy_blobs(seed=5, shape=(16, 14, 12))[0]
+    quick = open_bundle("anydose").denoiser({"bfloat16": True})
+    image = quick(noisy).data
+    np.testing.assert_array_equal(quick(noisy).data, image)
+    change = nrmse(image, anydose(noisy).data)
+    assert 1e-5 < change < 5e-3 if able else change == 0
+
+
 def test_it_beats_every_gaussian_keeps_activity_and_knows_its_error(anydose, scan):
     noisy, truth = scan
     denoised, deviation = (volume.data for volume in anydose.with_uncertainty(noisy))

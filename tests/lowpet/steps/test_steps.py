@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from lowpet.steps import body, noise_grid, removed
+from lowpet.steps import body, noise_grid, removed, zeros
+from lowpet.steps.means import Means
 from lowpet.steps.resampling import resampled, wide_mean
 from lowpet.steps.zeros import measured
 from lowpet_data.body import tissue_level
@@ -23,6 +24,10 @@ def noise(seed, sigma=0.0):
         np.random.default_rng(seed).normal(size=SHAPE), sigma, mode="wrap"
     )
     return values / values.std()
+
+
+def with_spots_restored(result, noisy):
+    return removed.with_spots_restored(result, noisy, measured(noisy), removed.THRESHOLD, Means())
 
 
 @settings(max_examples=20)
@@ -54,7 +59,7 @@ def test_an_erased_spot_comes_back_and_noise_does_not(sigma, sign):
     flat, kept = torch.ones(1, 2, *SHAPE) * batch([1, 1e-3]).view(2, 1, 1, 1), []
     for seed in range(4):
         noisy = batch(1 + spot + (0.05 - 0.01 * sigma) * noise(seed, sigma))
-        result, deviation = removed.with_spots_restored(flat, noisy, removed.THRESHOLD)[0].numpy()
+        result, deviation = with_spots_restored(flat, noisy)[0].numpy()
         kept.append(((result - 1) * spot).sum() / np.square(spot).sum())
         assert np.mean(np.abs(result - 1)[:8] > 0.1 * np.abs(spot).max()) < 0.005
         assert deviation[20, 24, 28] > 0.3 * np.abs(spot).max()
@@ -63,7 +68,7 @@ def test_an_erased_spot_comes_back_and_noise_does_not(sigma, sign):
 
 def test_scattered_counts_are_not_put_back_as_spots():
     noisy = batch(np.random.default_rng(0).poisson(0.05, SHAPE) / 0.05)
-    assert removed.with_spots_restored(torch.ones_like(noisy), noisy, removed.THRESHOLD).max() < 1.5
+    assert with_spots_restored(torch.ones_like(noisy), noisy).max() < 1.5
 
 
 def test_a_region_and_an_end_slice_get_their_activity_back_where_it_was_lost():
@@ -78,7 +83,9 @@ def test_a_region_and_an_end_slice_get_their_activity_back_where_it_was_lost():
         assert result[part].mean() == pytest.approx(truth[part].mean(), abs=0.02)
 
 
-def test_the_zeros_of_masks_are_told_from_those_of_noise():
+@pytest.mark.parametrize("slab_voxels", [1, 10**7], ids=["in slabs", "whole"])
+def test_the_zeros_of_masks_are_told_from_those_of_noise(monkeypatch, slab_voxels):
+    monkeypatch.setattr(zeros, "_SLAB_VOXELS", slab_voxels)
     rng, mask = np.random.default_rng(0), noise(1, 2) > 0
     np.testing.assert_array_equal(measured(batch((1 + 0.2 * noise(2)) * mask))[0, 0], mask)
     for counts in (0.05, 0.5, 3):
@@ -87,6 +94,14 @@ def test_the_zeros_of_masks_are_told_from_those_of_noise():
     known = measured(batch(np.maximum(1 + 0.5 * noise(3), 0) * inside))[0, 0].numpy()
     assert not known[~inside].any()
     assert known[ndimage.binary_erosion(inside, iterations=7)].all()
+
+
+def test_slabs_find_the_same_zeros(monkeypatch):
+    image = batch(np.maximum(1 + 0.7 * noise(3), 0) * (noise(4, 4) > -0.5))
+    whole = measured(image)
+    monkeypatch.setattr(zeros, "_SLAB_VOXELS", 1)
+    assert (image != 0).sum() < whole.sum() < whole.numel()
+    assert torch.equal(measured(image), whole)
 
 
 @pytest.mark.parametrize("order", [0, 1, 3])
