@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from lowpet_data.body import body_mask, tissue_level
+from lowpet_data.boxes import bounding_box
 from lowpet_data.projection import Grid
 from lowpet_data.reconstruction.blur import blurred
 from lowpet_data.reconstruction.randoms import ratio
@@ -51,7 +52,10 @@ def segmented_mu(image: np.ndarray, grid: Grid, *, counts: float, fwhm_mm: float
         smooth = blurred(image, width_mm, grid, "edge")
     body = body_mask(smooth)
     rim_mm = np.hypot(np.hypot(width_mm, fwhm_mm), 2 * grid.voxel_mm[0])
-    core = ndimage.distance_transform_edt(body, sampling=grid.voxel_mm) > rim_mm
+    core = np.zeros_like(body)
+    if body.any():
+        box = bounding_box(body, margin=1)
+        core[box] = ndimage.distance_transform_edt(body[box], sampling=grid.voxel_mm) > rim_mm
     typical = tissue_level(smooth)
     near = blurred(core.astype(np.float32), 2 * rim_mm, grid, "edge")
     below = blurred(np.minimum(smooth, 2 * typical) * core, 2 * rim_mm, grid, "edge")

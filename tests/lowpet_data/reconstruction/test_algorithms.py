@@ -107,6 +107,28 @@ def test_mlem_is_the_textbook_update(small_problem):
     np.testing.assert_allclose(found.ravel(), image, rtol=1e-4)
 
 
+@pytest.mark.parametrize("kind", [np.uint16, ">i2"])
+def test_mlem_with_uneven_crystals_and_background_ignores_a_dead_crystal(small_problem, kind):
+    model, counts, matrix = small_problem
+    scanner, rng = model.projectors[0].scanner, np.random.default_rng(2)
+    crystals = rng.uniform(0.5, 1.5, scanner.live.shape)
+    crystals[1, 7] = 0
+    counts = Counts.without_background(scanner, counts.prompts.astype(kind))
+    for part in (counts.by_line, counts.by_plane, counts.scatter):
+        part[:] = rng.uniform(0.5, 2, part.shape)
+    rings = np.array([[0, 1, 1, 0], [0, 1, 0, 1]])  # of the four planes
+    pairs = crystals[rings[:, None, :, None], scanner.line_crystals[:, :, None]].prod(axis=0)
+    randoms = counts.by_line[:, None] * counts.by_plane[:, None]
+    background = (pairs * (randoms + counts.scatter[:, 2 - rings.sum(axis=0)])).ravel()
+    matrix, prompts, working = matrix * pairs.reshape(-1, 1), counts.prompts.ravel(), background > 0
+    image = np.full(75, prompts.sum() / matrix.sum())
+    for _ in range(4):
+        ratio = prompts[working] / (matrix @ image + background)[working]
+        image *= matrix[working].T @ ratio / matrix.sum(axis=0)
+    found = osem(replace(model, efficiencies=crystals, subset_count=1), [counts], iterations=4)
+    np.testing.assert_allclose(found.ravel(), image, rtol=1e-4)
+
+
 def test_bsrem_reaches_the_optimum_that_lbfgs_finds(small_problem):
     model, counts, matrix = small_problem
     beta, gamma, voxel_mm = 0.1, 2.0, np.array(model.grid.voxel_mm)
