@@ -74,7 +74,10 @@ def back_views(
         for block, low in enumerate(range(0, stations, axial.block)):
             for turn, view in enumerate(views):
                 block_rows = starts[view, low : low + axial.block, first : first + strip + 1]
-                if (block_rows[:, 0] == block_rows[:, -1]).all():  # outside the field of view
+                entries = 0
+                for rows in block_rows:
+                    entries += rows[-1] - rows[0]
+                if not entries:  # outside the field of view
                     continue
                 planes = bins[turn, :, first : first + width]
                 multiply(blocks[block], numbers, shares, planes, by_slice, axial.slice_order)

@@ -95,13 +95,17 @@ def _blurred(rows: np.ndarray, positions_mm: np.ndarray, reach_mm: float) -> np.
     """An exponential blur, of no particular scale, over rows at unevenly spaced positions."""
     widths = np.abs(np.gradient(positions_mm) / reach_mm).astype(np.float32)
     fades = np.exp(-np.abs(np.diff(positions_mm)) / reach_mm).astype(np.float32)
-    return _running_sums(rows * widths[:, None], fades)
+    weighted = rows * widths[:, None]
+    sums = weighted.copy()
+    _add_neighbours(weighted, fades, np.zeros_like(sums[0]), sums)
+    return sums
 
 
 @njit(cache=True, nogil=True)
-def _running_sums(rows: np.ndarray, fades: np.ndarray) -> np.ndarray:
-    """Each row, plus the others times all the `fades` between."""
-    sums, later = rows.copy(), np.zeros_like(rows[0])
+def _add_neighbours(
+    rows: np.ndarray, fades: np.ndarray, later: np.ndarray, sums: np.ndarray
+) -> None:
+    """To a copy of each row, add the others times all the `fades` between. `later` is zeros."""
     for row, fade in enumerate(fades):
         for column in range(len(later)):
             sums[row + 1, column] += fade * sums[row, column]
@@ -109,7 +113,6 @@ def _running_sums(rows: np.ndarray, fades: np.ndarray) -> np.ndarray:
         for column in range(len(later)):
             later[column] = fades[row] * (later[column] + rows[row + 1, column])
             sums[row, column] += later[column]
-    return sums
 
 
 def _smoothed(by_slice: np.ndarray) -> np.ndarray:
