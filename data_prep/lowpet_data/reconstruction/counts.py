@@ -28,7 +28,7 @@ class Counts:
 
     @classmethod
     def without_background(cls, scanner: Scanner, prompts: np.ndarray) -> Self:
-        if prompts.dtype not in (np.uint8, np.uint16):  # a kernel is compiled for each type
+        if prompts.dtype not in (np.uint8, np.uint16, np.uint32):  # the histograms, as they are
             prompts = np.ascontiguousarray(prompts, np.float32)
         views, planes, lines = scanner.sinogram_shape
         shapes = (views, lines), planes, (views, scanner.slice_of_plane.max() + 1, lines)
