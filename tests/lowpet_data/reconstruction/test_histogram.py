@@ -4,7 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import lowpet
 from lowpet_data.errors import InputError
+from lowpet_data.formats import read_volume
 from lowpet_data.listmode import Shares, open_listmode, write_realizations
 from lowpet_data.reconstruction import open_beds, read_acquisition, reconstruct_scans
 from lowpet_data.reconstruction.histogram import histogram
@@ -101,15 +103,22 @@ def test_a_petsird_point_source_lands_in_its_own_scanners_coordinates(tmp_path, 
         event_energy_bin_edges=[petsird.BinEdges(edges=np.float32([400, 600]))],
     )
     pairs = np.transpose(pairs_through(POINT_MM, crystals)).tolist()
-    block = petsird.EventTimeBlock(
-        time_interval=petsird.TimeInterval(start=0, stop=1000),
-        prompt_events=[[[petsird.CoincidenceEvent(detection_bins=pair) for pair in pairs]]],
-    )
+    events = [petsird.CoincidenceEvent(detection_bins=pair) for pair in pairs]
+    blocks = [
+        petsird.EventTimeBlock(
+            time_interval=petsird.TimeInterval(start=1000 * second, stop=1000 * (second + 1)),
+            prompt_events=[[events * (second + 1)]],
+        )
+        for second in range(2)
+    ]
     with petsird.BinaryPETSIRDWriter(str(tmp_path / "scan.petsird")) as writer:
         writer.write_header(petsird.Header(scanner=scanner))
-        writer.write_time_blocks([petsird.TimeBlock.EventTimeBlock(block)])
+        writer.write_time_blocks([petsird.TimeBlock.EventTimeBlock(block) for block in blocks])
     [volume] = reconstruct_scans(read_acquisition([tmp_path / "scan.petsird"]))
     assert peak_mm(volume) == pytest.approx(POINT_MM, abs=1)
+    framed = lowpet.reconstruct(tmp_path / "scan.petsird", tmp_path / "4d.nii", frames=["2x1"])
+    totals = read_volume(framed["image"]).data.sum(axis=(0, 1, 2))
+    assert totals / volume.data.sum() == pytest.approx([2 / 3, 4 / 3], rel=0.02)
 
 
 def test_realisations_hold_the_events_of_the_decimated_files(tmp_path):
