@@ -44,7 +44,7 @@ def test_defaults_correct_what_the_scan_allows_and_claim_no_more(capsys):
 
 @pytest.mark.parametrize("algorithm", ["osem", "bsrem"])
 def test_a_decimated_scan_has_the_full_doses_suv(algorithm):
-    options = {"calibration": 1e5, "algorithm": algorithm, "iterations": 3}
+    options = {"calibration": 1e5, "algorithm": algorithm, "iterations": 3, "randoms": False}
     full = image("scan.l", fraction=0.2, realizations=2, seed=4, **options)
     parts = lowpet.decimate("scan.l", "low", fraction=0.2, seed=4)["realizations"]
     low = image(parts[1]["file"], "low.nii", **options)
