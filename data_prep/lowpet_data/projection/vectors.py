@@ -8,13 +8,24 @@ contiguous, a multiple of `LANES` long and no longer than `WIDEST`. Nothing here
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
+from llvmlite import binding, ir
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+
+def _compiles_for_avx512() -> bool:
+    if config.CPU_FEATURES is not None:  # type: ignore[attr-defined]
+        return False  # a user has chosen them, perhaps for a cache that several machines share
+    try:
+        return bool(binding.get_host_cpu_features().get("avx512f"))
+    except RuntimeError:
+        return False
+
+
 LANES = 16
-WIDEST = 96  # twelve of AVX2's sixteen registers, and six independent sums with AVX-512
+# Eight sums hide the latency of adding, but 96 floats fill twelve of AVX2's sixteen registers.
+WIDEST = 128 if _compiles_for_avx512() else 96
 LOOK_AHEAD = 32  # entries; an array of indices must be this much longer than its last row
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -1,4 +1,4 @@
-"""Projecting a few neighbouring views, in parts small enough to stay in the cache.
+"""Projecting a few neighbouring views, in parts that fit the registers and the cache.
 
 `columns` is the image as [(x, y), z], and `bins` the views as [view, plane, radial], both padded.
 The transaxial factor works on vectors along z and the axial one on vectors along a strip of

@@ -14,8 +14,8 @@ UNEVEN = Description(
     **TINY_KEYS | {"radial_bins": 65}, flat_blocks=8, rings_per_block=4, block_gap_mm=1.3
 ).scanner("flat blocks, with a gap")
 # More lines, and more slices, than fit the registers.
-WIDE = Description(**TINY_KEYS | {"crystals_per_ring": 160, "radial_bins": 115}).scanner("wide")
-DEEP = Grid((70, 58, 150), (1.0, 1.2, 0.3), centre_z_mm=9)
+WIDE = Description(**TINY_KEYS | {"crystals_per_ring": 176, "radial_bins": 131}).scanner("wide")
+DEEP = Grid((70, 58, 200), (1.0, 1.2, 0.2), centre_z_mm=9)
 USUAL = Grid((70, 58, 50), (1.0, 1.2, 0.9), centre_z_mm=9)
 
 
