@@ -10,6 +10,8 @@ from lowpet.steps.resampling import wide_mean
 
 # Each band is what one more smoothing takes away. Their sigmas reach 0.7, 1, 1.7 and 3.3 voxels.
 STEPS = (1, 1, 2, 4)
+# Each band's share of smooth noise, tripled, which gave the best kinetic maps of penalised images.
+SMOOTH_NOISE_BANDS = (0, 1.0, 1.15, 0.35)
 
 
 def smooth(image: Tensor, *steps: int) -> Tensor:
@@ -47,3 +49,12 @@ def noise_spectrum(noisy: Tensor, denoised: Tensor, variance: Tensor) -> Tensor:
     pairs = zip(bands(noisy - denoised), bands(noisy), strict=True)
     sums = torch.stack([(removed * band * weights).sum() for removed, band in pairs])
     return (sums / (variance * weights).sum()).clamp_min(1e-6)
+
+
+def with_coarse_noise(spectra: Tensor, smoothness: Tensor) -> Tensor:
+    """[image, band], raised to what the `smoothness` of each image's noise implies.
+
+    A denoiser leaves coarse noise in, so `noise_spectrum` misses much of it where noise is smooth.
+    """
+    implied = (spectra[:, 0] * smoothness).minimum(10 * spectra[:, 1])
+    return spectra.maximum(implied[:, None] * torch.tensor(SMOOTH_NOISE_BANDS))

@@ -39,3 +39,10 @@ class BodyFrames:
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
+
+    def sums(self, weights: Tensor) -> Tensor:
+        """One for each row of [sum, frame]."""
+        sums = torch.zeros(len(weights), *self[0].shape)
+        for frame, column in zip(self, weights.T, strict=True):
+            sums.addcmul_(column[:, None, None, None], frame)
+        return sums

@@ -5,7 +5,7 @@ import torch
 from scipy.sparse import csgraph
 from torch import Tensor
 
-from lowpet.frames.bands import bands, noise_variance, smooth, wide
+from lowpet.frames.bands import bands, smooth, wide
 from lowpet.networks.smoothing import smoothed
 from lowpet.steps.removed import spot_spread
 
@@ -14,9 +14,6 @@ ALIKE = 0.35
 # The two coarse bands' share of white noise, over the finest band's. No scan's noise has less.
 WHITE = 0.015
 SPOT_DEVIATIONS = 4.5
-REFIT_SIGMA = 8
-# Detail with under this share of the noise's variance is mostly noise, and is refitted less.
-REFIT_RIDGE = 0.03
 
 
 def likeness(images: Tensor) -> Tensor:
@@ -46,33 +43,20 @@ def _edges(image: Tensor) -> Tensor:
 
 
 def fits(estimate: Tensor, frame: Tensor, spectrum: Tensor) -> bool:
-    """Whether what the estimate leaves over is noise, by its coarse detail beside its finest.
+    """Whether what the estimate leaves over is noise, by its coarse detail beside its finer.
 
-    Noise alone can give 2.5 times what `spectrum` says, since a method hides the noise that it
-    leaves in. A lesser excess still counts if it is large beside the estimate's own detail.
+    A method hides the noise that it leaves in, so smooth noise can give seven times what `spectrum`
+    says. Its energy then falls evenly from band to band, where a misfit's is in the coarse ones.
     """
-    finest, _, *coarse = bands(frame - estimate)
-    energy = wide(finest.square(), 4)
+    squares = [band.square() for band in bands(frame - estimate)]
+    energy = wide(squares[0], 4)
     weights = 1 / (energy + energy.mean() + 1e-20)
-    expected = (energy * weights).sum() * max(float(spectrum[2:].sum() / spectrum[0]), WHITE)
-    found, own = (
-        sum((band.square() * weights).sum() for band in each)
-        for each in (coarse, list(bands(estimate))[2:])
-    )
-    return bool(found < 2 * expected or found < min(3.5 * expected, expected + 0.1 * own))
-
-
-def with_contrast_refitted(estimate: Tensor, frame: Tensor) -> Tensor:
-    """Keep the shapes of the estimate, and take their height from the frame, region by region.
-
-    Every filter lowers a thin vessel or a small lesion, and so bends its curve. One least-squares
-    factor for a whole region undoes that, and adds little noise.
-    """
-    left, detail = frame - estimate, estimate - wide(estimate, 3)
-    variance = noise_variance(left, estimate)
-    weights = 1 / (variance + variance.mean())
-    energy = wide((detail.square() + REFIT_RIDGE * variance) * weights, REFIT_SIGMA)
-    return estimate + detail * wide(left * detail * weights, REFIT_SIGMA) / energy
+    finest, fine, *others = ((each * weights).sum() + 1e-20 for each in squares)
+    coarse = sum(others)
+    expected = finest * max(float(spectrum[2:].sum() / spectrum[0]), WHITE)
+    # The bound holds for white, smoothed, OSEM and penalised noise.
+    is_even = coarse / fine < 1 + 35 * fine / finest
+    return bool(coarse < (7 if is_even else 2) * expected)
 
 
 def own_spots(estimate: Tensor, frame: Tensor) -> Tensor:
@@ -89,9 +73,10 @@ def own_spots(estimate: Tensor, frame: Tensor) -> Tensor:
     finest, around = _inside(left, 1), wide(noise, 12)[None, None]
     # With few counts, one bright voxel would pass for a spot.
     narrow = _inside(left.clamp(-3 * noise, 3 * noise), 1, 1)
-    for step, sharper in ((2, _inside(finest, 1)), (1, finest)):
+    for step, sharper, least in ((2, _inside(finest, 1), 0.06), (1, finest, 0.09)):
         found = _inside(narrow, step)
         spread = spot_spread(found.abs()[None, None], noise[None, None], around)[0, 0]
+        spread = spread.maximum(least * noise)
         # Few counts give bright clumps more often than a Gaussian does.
         needed = SPOT_DEVIATIONS + 4 * (spread / level).clamp_max(1) * (found > 0)
         excess = (found.abs() / spread.clamp_min(1e-4 * level) - needed).clamp(0, 0.3)

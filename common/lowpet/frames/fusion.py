@@ -11,48 +11,29 @@ WINDOWS = ((1,), (1,), (1, 1), (1, 2))
 _BLOCKS_AT_ONCE = 4096
 
 
-def share_detail(images: Tensor, deviation: Tensor, correlation: Tensor, spectrum: Tensor) -> None:
+def share_detail(images: Tensor, deviation: Tensor, correlation: Tensor, spectra: Tensor) -> None:
     """Remove in place the detail that is both faint and unlike the other images'.
 
     In each band and place this is a Wiener filter across the images, S / (S + N). S is their own
     covariance there, and N that of the noise they had: `deviation` for each block, `correlation`
-    between images and `spectrum` between bands. An edge that they share or a plain spot in one of
+    between images and `spectra` for each band. An edge that they share or a plain spot in one of
     them is far above N and stays, while what a network left of each one's noise goes.
     """
     coarser = images.clone()
     detail = images.new_empty(*deviation.shape[1:], len(images), 8)
-    for step, window, share in zip(STEPS, WINDOWS, spectrum, strict=True):
+    for step, window, shares in zip(STEPS, WINDOWS, spectra.T.sqrt(), strict=True):
         for index, image in enumerate(coarser):
             smoother = smooth(image, step)
             detail[..., index, :] = _blocks(image - smoother)
             image.copy_(smoother)
-        _keep_noise(detail, _local_covariance(detail, window), deviation, share * correlation)
+        noise = correlation * shares * shares[:, None]
+        _keep_noise(detail, _local_covariance(detail, window), deviation, noise)
         for index, image in enumerate(images):
             image -= _voxels(detail[..., index, :], image.shape)
 
 
 def block_means(image: Tensor) -> Tensor:
     return _blocks(image).mean(-1)
-
-
-def match_pool(images: Tensor, weights: Tensor, pool: Tensor) -> None:
-    """Give the weighted sum of `images` the values of `pool`, each in proportion to its activity.
-
-    A sum that was denoised as one image is sharper than the sum of its denoised parts.
-    """
-    members = [(image, weight) for image, weight in zip(images, weights, strict=True) if weight]
-    missing, total = pool.clone(), torch.zeros_like(pool)
-    for image, weight in members:
-        missing -= weight * image
-        total += weight * _activity(image)
-    missing /= total
-    for image, _ in members:
-        image += missing * _activity(image)
-
-
-def _activity(image: Tensor) -> Tensor:
-    size = image.abs()
-    return smooth(size, 1) + 1e-3 * size.mean() + 1e-12
 
 
 def _local_covariance(detail: Tensor, window: tuple[int, ...]) -> Tensor:

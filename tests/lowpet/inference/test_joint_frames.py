@@ -167,3 +167,41 @@ def test_a_scan_without_noise_changes_no_more_than_frame_by_frame(joint, alone):
     truth = subject()[..., :10]
     image, singly = (denoiser(Volume(truth, AFFINE)).data for denoiser in (joint, alone))
     assert (errors(image, truth) < errors(singly, truth) + 0.003).all()
+
+
+def test_post_filtered_frames_gain_too(joint, alone):
+    sharp = subject()
+    truth, data = (
+        ndimage.gaussian_filter(each, 0.85, axes=(0, 1, 2)) for each in (sharp, scanned(sharp).data)
+    )
+    scan = Volume(data, AFFINE)
+    shares = errors(joint(scan).data, truth) / errors(alone(scan).data, truth)
+    assert shares.max() < 1
+    assert shares.mean() < 0.7
+
+
+def test_a_nearly_empty_first_frame_gains_and_does_not_spoil_the_rest(joint, alone, case):
+    truth, scan, expected, *_ = case
+    faint = 0.01 * truth[..., :1]
+    first = scanned(faint, seed=2)
+    image = joint(replace(scan, data=np.concatenate([first.data, scan.data], 3))).data
+    assert errors(image[..., :1], faint) < 0.8 * errors(
+        alone(first).data.reshape(faint.shape), faint
+    )
+    assert errors(image[..., 1:], truth).mean() < 1.05 * errors(expected, truth).mean()
+
+
+def test_a_thin_vessels_bolus_keeps_its_height(joint):
+    """Blood that tissue later hides. The bias is taken against the noisy scan's own mean."""
+    vessel = np.zeros(SHAPE, np.float32)
+    vessel[20, 6:25, 14] = vessel[13, 11, 4:21] = 1
+    vessel = ndimage.gaussian_filter(vessel, 0.9)
+    truth = subject()[..., 7:8] * (0.05 + TIMES) + np.multiply.outer(
+        vessel, 40 * 0.7 ** np.arange(COUNT)
+    )
+    durations, inside, changes = np.repeat([0.3, 3, 12, 40], 4), vessel > 0.5 * vessel.max(), []
+    for seed in range(2):
+        counts = np.random.default_rng(seed).poisson(truth * durations) / durations
+        image = joint(Volume(np.float32(counts), AFFINE)).data
+        changes.append((image - counts)[inside, :4].sum() / truth[inside, :4].sum())
+    assert abs(np.mean(changes)) < 0.1
