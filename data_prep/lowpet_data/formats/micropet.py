@@ -13,7 +13,6 @@ from lowpet_data.formats.naming import written_data_file
 from lowpet_data.formats.note import header_note, note_in_comments, with_checked_note
 from lowpet_data.formats.position import (
     centred_mm,
-    first_voxel_mm,
     on_scanner_axes,
     scanner_affine,
     written_position,
@@ -34,8 +33,6 @@ _UNITS = {1: "nCi/mL", 2: BQ_PER_ML}
 _MODALITIES = {1: "CT", 2: "SPECT"}
 _EMISSION, _DYNAMIC, _GATED = 2, 3, 4
 _END = "end_of_header"
-# Where the image's centre is, in mm along its own axes. It aligns a PET with its CT.
-_SHIFT = "image_ref_shift"
 _UNDATED = datetime(2000, 1, 1, 12)
 
 
@@ -69,11 +66,10 @@ def read(path: Path) -> Volume:
         Block(_pointer(frame), frame.number("scale_factor", 1) * calibration) for frame in frames
     ]
     spacing_mm = _spacing_mm(main)
-    shift_mm = main.numbers(_SHIFT, 3) if _SHIFT in main else 0
     times = [Frame(f.number("frame_start", 0), f.number("frame_duration", 0)) for f in frames]
     volume = Volume(
         read_blocks(data_file(path, MICROPET), shape, dtype, blocks),
-        scanner_affine(read_position(main), spacing_mm, centred_mm(shape, spacing_mm) + shift_mm),
+        scanner_affine(read_position(main), spacing_mm, centred_mm(shape, spacing_mm)),
         units=_UNITS.get(main.integer("calibration_units", 0), ""),
         frames=tuple(times) if all(time.duration_s > 0 for time in times) else (),
         injection=read_injection(main),
@@ -145,7 +141,6 @@ def _spacing_mm(main: Keys) -> list[float]:
 
 def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, object]:
     position = written_position(volume)
-    shift_mm = first_voxel_mm(volume) - centred_mm(volume.data.shape, volume.spacing_mm)
     in_time = _DYNAMIC if volume.frame_count > 1 else _EMISSION
     values: dict[str, object] = {
         "version": "001.910",
@@ -162,7 +157,6 @@ def _layout(volume: Volume, data_name: str, carried: Keys | None) -> dict[str, o
         "pixel_size": volume.spacing_mm[0] / 10,
         **{f"pixel_size_{a}": mm for a, mm in zip("xyz", volume.spacing_mm, strict=True)},
         "axial_plane_size": volume.spacing_mm[2] / 10,
-        _SHIFT: " ".join(f"{mm:z.6f}" for mm in shift_mm),
         "subject_orientation": CTI_POSITIONS.index(position) + 1,
         "calibration_units": {name: code for code, name in _UNITS.items()}.get(volume.units, 0),
         "calibration_factor": 1,

@@ -128,7 +128,6 @@ def test_an_inveon_scan_and_its_copy(tmp_path):
         ("total_frames 2", "total_frames 3", "cut off after 2 frame"),
         ("data_type 6", "data_type 9", "data_type"),
         ("pixel_size 0.0776", "pixel_size 0", "voxel size"),
-        ("modality 0", "image_ref_shift 1 2", "image_ref_shift"),
         ("file_type 5", "file_type 2", "no readable image header"),
     ],
 )
@@ -247,16 +246,8 @@ def test_a_gzipped_image_does_not_hold_its_own_name(tmp_path):
     assert b"Doe_Jane" not in stored + gzip.decompress(stored)
 
 
-@pytest.mark.parametrize("ending", [".img", ".nii"])
-def test_an_inveon_image_lies_where_its_shift_puts_it(tmp_path, ending):
-    header = INVEON.replace(
-        "subject_orientation 2", "subject_orientation 3\nimage_ref_shift 1 2 -4"
-    )
-    volume = read_volume(inveon(tmp_path, header))
-    # Feet first and supine, DICOM's x falls with the shift, and its y and z rise.
-    centre_lps = (volume.affine @ [0.5, 1, 1.5, 1])[:3] * (-1, -1, 1)
-    np.testing.assert_allclose(centre_lps, (-1, 2, -4))
-    source = read_volume(write_volume(volume, tmp_path / f"between{ending}"))
-    copy = write_volume(source, tmp_path / "copy.img")
-    copy.write_text(copy.read_text().partition("# lowpet note")[0])  # as another program reads it
-    np.testing.assert_allclose(read_volume(copy).on_grid_of(volume).data, volume.data)
+def test_an_inveon_image_is_centred_and_its_copy_keeps_its_shift(tmp_path):
+    """Masks that users have stored are on the centred grid."""
+    volume = read_volume(inveon(tmp_path, INVEON.replace("modality 0", "image_ref_shift 1 2 -4")))
+    np.testing.assert_allclose(volume.affine @ [0.5, 1, 1.5, 1], (0, 0, 0, 1), atol=1e-9)
+    assert "image_ref_shift 1 2 -4" in write_volume(volume, tmp_path / "copy.img").read_text()
