@@ -15,6 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from count_scale import record_count_scale
+
 from lowpet.bundles import open_bundle
 from lowpet.bundles.weights import save_weights
 from lowpet_data.cohort import read_cohort, write_cohort
@@ -73,6 +75,10 @@ def train_in_turn(methods: list[str], cohort: Path, work: Path, fine_tune: float
     for method in methods:
         out = work / "trained" / method
         command = [sys.executable, "-m", "lowpet", "train", method, cohort, out, "--no-tracking"]
+        if method == "nle_orsnet":  # its many scanners have no count scale in common
+            overlay = work / "estimated_levels.json"
+            overlay.write_text('{"train#sampler#add_counts": false}')
+            command += ["--overlay", overlay]
         generator = work / "trained" / "unet_25d"
         if fine_tune:
             command += ["--init", method, "--minutes", str(fine_tune)]
@@ -111,6 +117,8 @@ def main() -> None:
             tuned = open_bundle(method).denoiser().network.state_dict()
             blend = {k: first[k] + TUNED_SHARE * (tuned[k] - first[k]) for k in tuned}
             save_weights(blend, models.parent)
+        if method == "nle_orsnet":
+            record_count_scale(work, COHORTS["humans"][0])
 
 
 if __name__ == "__main__":

@@ -31,7 +31,8 @@ class AddCountsd(MapTransform):
     scan; or else from the item's `events`; or else from its `decays`. The training record in
     `bundle_root` turns those into counts. If none is known, or they are not within a factor of
     `tolerance` of what the image's noise shows, no channel is added and the network estimates its
-    levels. The item's `note` says which it was.
+    levels. The item's `note` says which it was. Weights that were trained on estimated levels do
+    no better with known ones, so they take counts from `counts_per_unit` alone.
     """
 
     def __init__(
@@ -42,7 +43,9 @@ class AddCountsd(MapTransform):
         tolerance: float = TOLERANCE,
     ) -> None:
         super().__init__(keys)
-        self.scale = CountScale.of_record(Bundle(Path(str(bundle_root))).training)
+        record = Bundle(Path(str(bundle_root))).training
+        self.scale = CountScale.of_record(record)
+        self._trained_on_counts = bool(record.get("images_with_known_counts"))
         self.counts_per_unit, self.tolerance = counts_per_unit, tolerance
         if counts_per_unit is None:
             return
@@ -57,7 +60,9 @@ class AddCountsd(MapTransform):
     def __call__(self, data: dict[Any, Any]) -> dict[Any, Any]:
         (key,) = self.keys
         image = data[key].as_subclass(torch.Tensor)
-        stated = {kind: float(data.get(kind, 0)) for kind in KINDS}
+        stated = {
+            kind: float(data.get(kind, 0)) if self._trained_on_counts else 0 for kind in KINDS
+        }
         total = float(image.clamp_min(0).sum())
         if self.counts_per_unit:
             stated["events"] = self.counts_per_unit * total * float(data.get("scale", 1))

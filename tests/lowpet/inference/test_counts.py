@@ -231,6 +231,16 @@ def test_a_study_takes_the_counts_from_the_cohort(trained, tiny_cohort, tmp_path
     assert np.median(fewer / more) == pytest.approx(1.25)
 
 
+def test_the_shipped_weights_take_counts_from_the_option_alone():
+    scan, per_unit = scanned(300, seed=7)
+    shipped = open_bundle("nle_orsnet")
+    unasked = shipped.denoiser()(scan, counts=per_unit * scan.data.sum())
+    asked = shipped.denoiser({"counts_per_unit": per_unit})(scan)
+    assert unasked.history[-1].endswith("; noise level estimated")
+    assert asked.history[-1].endswith("; noise level from the given counts per unit")
+    assert np.abs(asked.data - unasked.data).max() > 1
+
+
 @pytest.mark.parametrize("value", [0, -1, math.nan, math.inf, "many"])
 def test_a_value_that_is_no_count_is_refused(trained, value):
     with pytest.raises(InputError, match="must be a number above 0"):
