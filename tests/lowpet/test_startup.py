@@ -37,6 +37,12 @@ def test_a_shipped_method_denoises_the_same_without_monais_optional_packages(sca
     np.testing.assert_array_equal(read_volume("lean.nii").data, read_volume("whole.nii").data)
 
 
+def test_a_picture_needs_only_matplotlib_of_them(scan, tmp_path):
+    words = ["denoise", scan, "out.nii", "--method", "gaussian", "--qc"]
+    assert loaded_by(*words) == "ignite monai torch"
+    assert (tmp_path / "out_qc.png").stat().st_size
+
+
 def test_any_other_bundle_gets_every_package(scan, tmp_path):
     bundle = gaussian_bundle(tmp_path / "mine", 0.8)
     assert "pandas" in loaded_by("denoise", scan, "out.nii", "--method", bundle)

@@ -26,8 +26,8 @@ def tune_process(command: str, options: Mapping[str, Any]) -> None:
     atexit.register(gc.freeze)
     # Large tensors in huge pages, where Linux has them: fewer page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # Denoising with a shipped method needs none of them, unless it draws a picture.
+    # Denoising with a shipped method needs none of them, but matplotlib for a picture.
     shipped = [bundle.name for bundle in shipped_bundles()]
-    if command == "denoise" and options["method"] in shipped and not options["qc"]:
-        for name in _OPTIONAL:
+    if command == "denoise" and options["method"] in shipped:
+        for name in set(_OPTIONAL) - ({"matplotlib"} if options["qc"] else set()):
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
