@@ -30,19 +30,19 @@ CASTOR = (
 )
 
 
-def seconds(record_bytes: int) -> int:
-    return BYTES // (record_bytes * 1000 * EVENTS_PER_MS)
+def seconds(size: int, record_bytes: int) -> int:
+    return size // (record_bytes * 1000 * EVENTS_PER_MS)
 
 
-def each_second(record_bytes: int, high: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def each_second(size: int, record_bytes: int, high: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """[ms, record] of numbers below `high`, and each ms."""
     numbers = np.random.default_rng(0).integers(0, high, (1000, EVENTS_PER_MS), np.uint64)
-    for second in range(seconds(record_bytes)):
+    for second in range(seconds(size, record_bytes)):
         yield numbers.copy(), np.arange(1000 * second, 1000 * (second + 1), dtype=np.uint64)
 
 
-def petlink_words(bits: int) -> Iterator[np.ndarray]:
-    for words, ms in each_second(bits // 8, PROMPT_BIT):
+def petlink_words(size: int, bits: int) -> Iterator[np.ndarray]:
+    for words, ms in each_second(size, bits // 8, PROMPT_BIT):
         if bits == 32:
             words[:, 0] = TIME_TAG | ms
         else:
@@ -60,17 +60,17 @@ def written(path: Path, chunks: Iterator[np.ndarray], start: bytes = b"", end: b
     return path
 
 
-def interfile(bits: int) -> str:
-    duration_s = seconds(bits // 8)
+def interfile(size: int, bits: int) -> str:
+    duration_s = seconds(size, bits // 8)
     return INTERFILE.format(duration_s, duration_s * 1000 * EVENTS_PER_MS, bits)
 
 
-def petlink(bits: int, folder: Path) -> Path:
-    (folder / "scan.l.hdr").write_text(interfile(bits))
-    return written(folder / "scan.l", petlink_words(bits))
+def petlink(bits: int, folder: Path, size: int) -> Path:
+    (folder / "scan.l.hdr").write_text(interfile(size, bits))
+    return written(folder / "scan.l", petlink_words(size, bits))
 
 
-def siemens_export(ending: str, folder: Path) -> Path:
+def siemens_export(ending: str, folder: Path, size: int) -> Path:
     from pydicom import Dataset, FileMetaDataset
 
     dataset = Dataset()
@@ -78,19 +78,19 @@ def siemens_export(ending: str, folder: Path) -> Path:
     dataset.file_meta.TransferSyntaxUID = "1.2.840.10008.1.2.1"
     dataset.ImageType = ["ORIGINAL", "PRIMARY", "PET_LISTMODE"]
     dataset.SOPClassUID, dataset.SOPInstanceUID = "1.3.12.2.1107.5.9.1", "1.2.3"
-    dataset.add_new(0x00291010, "OB", interfile(32).encode())
+    dataset.add_new(0x00291010, "OB", interfile(size, 32).encode())
     dataset.save_as(memory := io.BytesIO(), enforce_file_format=True)
     dicom, path = memory.getvalue(), folder / f"scan{ending}"
     if ending == ".ptd":
         end = dicom + len(dicom).to_bytes(4, "little") + b"LARGE_PET_LM_RAWDATA"
-        return written(path, petlink_words(32), end=end)
-    element = b"\xe1\x7f\x10\x10OB\0\0" + BYTES.to_bytes(4, "little")
-    return written(path, petlink_words(32), start=dicom + element)
+        return written(path, petlink_words(size, 32), end=end)
+    element = b"\xe1\x7f\x10\x10OB\0\0" + size.to_bytes(4, "little")
+    return written(path, petlink_words(size, 32), start=dicom + element)
 
 
-def inveon(folder: Path) -> Path:
+def inveon(folder: Path, size: int) -> Path:
     def packets() -> Iterator[np.ndarray]:
-        for numbers, ms in each_second(6, 25_600):
+        for numbers, ms in each_second(size, 6, 25_600):
             numbers |= 1 << 42 | numbers[::-1] << 19
             ticks = 5 * ms[:, None] + np.arange(5, dtype=np.uint64)
             numbers[:, :: EVENTS_PER_MS // 5] = 0xA0 << 36 | ticks
@@ -99,27 +99,27 @@ def inveon(folder: Path) -> Path:
     return written(folder / "scan.lst", packets())
 
 
-def castor(folder: Path) -> Path:
+def castor(folder: Path, size: int) -> Path:
     def events() -> Iterator[np.ndarray]:
-        for crystals, ms in each_second(16, 25_600):
+        for crystals, ms in each_second(size, 16, 25_600):
             fields = np.broadcast_arrays(ms[:, None], 0, crystals, crystals[::-1])
             yield np.stack(fields, axis=-1).astype("<u4")
 
-    duration_s = seconds(16)
+    duration_s = seconds(size, 16)
     (folder / "scan.cdh").write_text(CASTOR.format(duration_s, duration_s * 1000 * EVENTS_PER_MS))
     return written(folder / "scan.cdf", events())
 
 
-def safir(folder: Path) -> Path:
+def safir(folder: Path, size: int) -> Path:
     def records() -> Iterator[np.ndarray]:
-        for numbers, ms in each_second(8, 1 << 56):
+        for numbers, ms in each_second(size, 8, 1 << 56):
             numbers[:, 0] = 1 << 63 | ms
             yield numbers.astype("<u8")
 
     return written(folder / "scan.safir", records(), b"SAFIR CListModeData".ljust(32, b"\0"))
 
 
-FORMATS: dict[str, Callable[[Path], Path]] = {
+FORMATS: dict[str, Callable[[Path, int], Path]] = {
     "petlink": partial(petlink, 32),
     "dicom": partial(siemens_export, ".IMA"),
     "ptd": partial(siemens_export, ".ptd"),
@@ -148,7 +148,7 @@ def main() -> None:
     print(f"{'':20}{'seconds':>8}{'x copy':>8}{'CPU s':>8}{'x copy':>8}{'peak MB':>9}")
     for name in sys.argv[1:] or FORMATS:
         with tempfile.TemporaryDirectory() as scratch:
-            data, out = FORMATS[name](Path(scratch)), Path(scratch, "out")
+            data, out = FORMATS[name](Path(scratch), BYTES), Path(scratch, "out")
             decimate = [sys.executable, "-m", "lowpet", "decimate", data, out]
             commands = {
                 "cp": ["cp", "--reflink=never", data, out],

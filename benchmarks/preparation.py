@@ -3,6 +3,7 @@
 Give a folder to keep the simulated scan between runs. Simulating it takes about a minute.
 """
 
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,10 +17,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         raw = Path(sys.argv[1] if len(sys.argv) > 1 else f"{scratch}/raw")
         if not raw.exists():
-            measured([*LOWPET, "simulate", raw, "--counts", "160e6"])
+            subprocess.run([*LOWPET, "simulate", raw, "--counts", "160e6"], check=True)
         print(f"{'':24}{'seconds':>8}{'peak MB':>9}")
         for name in ("prepare", "prepare again (resume)"):
-            seconds, megabytes = measured([*LOWPET, "prepare", raw, f"{scratch}/cohort"])
+            prepare = [*LOWPET, "prepare", raw, f"{scratch}/cohort"]
+            seconds, _, megabytes = measured(prepare, Path(scratch, "unused"))
             print(f"{name:24}{seconds:8.1f}{megabytes:9.0f}")
 
 
