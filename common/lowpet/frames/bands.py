@@ -10,8 +10,10 @@ from lowpet.steps.resampling import wide_mean
 
 # Each band is what one more smoothing takes away. Their sigmas reach 0.7, 1, 1.7 and 3.3 voxels.
 STEPS = (1, 1, 2, 4)
-# Each band's share of smooth noise, tripled, which gave the best kinetic maps of penalised images.
-SMOOTH_NOISE_BANDS = (0, 1.0, 1.15, 0.35)
+# Each band's share of the variance that noise keeps when it is lightly smoothed.
+SMOOTH_NOISE_BANDS = (0, 0.33, 0.38, 0.115)
+# Unfiltered OSEM's noise is up to this smooth.
+PLAIN_SMOOTHNESS = 0.2
 
 
 def smooth(image: Tensor, *steps: int) -> Tensor:
@@ -57,4 +59,6 @@ def with_coarse_noise(spectra: Tensor, smoothness: Tensor) -> Tensor:
     A denoiser leaves coarse noise in, so `noise_spectrum` misses much of it where noise is smooth.
     """
     implied = (spectra[:, 0] * smoothness).minimum(10 * spectra[:, 1])
+    # The smoother it is, the more of it passes for signal. In sharp noise this would blur a gate.
+    implied *= (smoothness / PLAIN_SMOOTHNESS).square().clamp(1, 3)
     return spectra.maximum(implied[:, None] * torch.tensor(SMOOTH_NOISE_BANDS))

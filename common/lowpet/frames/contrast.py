@@ -8,7 +8,7 @@ from lowpet.steps.resampling import resampled
 
 REGION_VOXELS = 8
 # The inverse variances of the factors that are expected: for the whole frame, and for a region.
-WHOLE_RIDGE, REGION_RIDGE = 25, 5
+WHOLE_RIDGE, REGION_RIDGE = 25, 6
 
 
 def refitted(estimate: Tensor, frame: Tensor, shapes: list[Tensor]) -> Tensor:

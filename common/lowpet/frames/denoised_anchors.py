@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lowpet.frames import checks, contrast, fusion
-from lowpet.frames.anchors import Anchors
+from lowpet.frames.anchors import NEARLY_EMPTY, Anchors
 from lowpet.frames.bands import noise_spectrum, noise_variance, wide, with_coarse_noise
 from lowpet.frames.body_frames import BodyFrames
 from lowpet.frames.noise import FrameNoise
@@ -56,18 +56,18 @@ class DenoisedAnchors:
         deviation, spectra = _noise(noisy, images)
         likeness = checks.likeness(images)
         counts = noisy.mean((1, 2, 3)).square() / deviation.square().mean((1, 2, 3))
-        supports = checks.support(likeness, counts + 1e-12).tolist()
-        # An anchor that is mostly noise resembles nothing, and still gains from the others.
-        alone = {
-            frame: (supports[n], torch.stack([each[n] for each in (images, *deviations)]))
-            for n, frame in anchors.own_frames.items()
-            if supports[n] < 1 and (noisy[n] - images[n]).norm() < images[n].norm()
-        }
+        supports, alone = checks.support(likeness, counts + 1e-12).tolist(), {}
+        for n, frame in anchors.own_frames.items():
+            # Specks can come out worse from the others' shapes than they do alone. Any other anchor
+            # that is mostly noise resembles nothing, and still gains from them.
+            support = 0 if noise.coarse[frame] > NEARLY_EMPTY else supports[n]
+            if not support or (support < 1 and (noisy[n] - images[n]).norm() < images[n].norm()):
+                alone[frame] = support, torch.stack([each[n] for each in (images, *deviations)])
         before = images.clone() if deviations else None
         fusion.share_detail(images, deviation, correlation, with_coarse_noise(spectra, smoothness))
         variances = None if before is None else _variances_left(deviations[0], before, images)
         for image, measured, mix in zip(images, noisy, anchors.from_frames, strict=True):
-            if not noise.is_nearly_empty(mix):
+            if noise.is_clear(mix):  # or specks would pass for vessels
                 image.copy_(contrast.heightened(image, measured))
         del noisy
 
@@ -90,14 +90,20 @@ class DenoisedAnchors:
         if support < LEAST_SUPPORT:
             return None
         weights = self.to_frames[index]
-        estimate = self.pools.matched(index, torch.tensordot(weights, self.images, 1))
+        mixed = torch.tensordot(weights, self.images, 1)
+        estimate = self.pools.matched(index, mixed)
         estimate = contrast.refitted(estimate, noisy, self.pools.shapes(index, estimate, noisy))
         spots = checks.own_spots(estimate, noisy)
         channels = [estimate + spots]
         if self.variances is not None:
             left = noisy - estimate
             missed = wide(left, 3).square() + 1e-3 * left.square().mean() + (spots / 3).square()
-            channels.append((torch.tensordot(weights.square(), self.variances, 1) + missed).sqrt())
+            variance = torch.tensordot(weights.square(), self.variances, 1)
+            # The more frames share an anchor, the more their error is that of the pools. The share
+            # that stays the anchors' is fitted to simulated scans.
+            pooled = 0.4 * variance + wide((estimate - mixed).square(), 2)
+            variance = torch.lerp(pooled, variance, len(self.images) / len(self.to_frames))
+            channels.append((variance + missed).sqrt())
         result = removed.with_activity_kept(torch.stack(channels)[None], noisy[None, None])[0]
         return result if alone is None else torch.lerp(alone * weights.max(), result, support)
 

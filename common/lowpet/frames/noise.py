@@ -10,9 +10,6 @@ from torch import Tensor
 from lowpet.frames.bands import smooth
 from lowpet.frames.body_frames import BodyFrames
 
-# Smoothed noise, relative to the mean, above which an image is specks and its shapes mean nothing.
-NEARLY_EMPTY = 2.0
-
 
 @dataclass(frozen=True, eq=False)
 class FrameNoise:
@@ -50,9 +47,9 @@ class FrameNoise:
         """Each frame's share of the counts. They are also the weights of the least noisy sum."""
         return self.coarse**-2 / np.sum(self.coarse**-2)
 
-    def is_nearly_empty(self, weights: np.ndarray) -> bool:
-        """Of the sum of frames with these weights."""
-        return bool(np.linalg.norm(weights * self.coarse) > NEARLY_EMPTY * weights.sum())
+    def is_clear(self, weights: np.ndarray) -> bool:
+        """Whether a sum of frames, once smoothed, has less noise than its mean value."""
+        return bool(np.linalg.norm(weights * self.coarse) < weights.sum())
 
     def smoothness(self, weights: np.ndarray) -> np.ndarray:
         """Of the noise in each sum of frames: its variance when smoothed, over its detail's."""
