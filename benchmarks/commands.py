@@ -98,7 +98,7 @@ def table(cases: list[Case], results: Results, *, cpu: bool) -> str:
     for case in cases:
         found = [results.get(case.key(route)) for route in ROUTES]
         cells = [
-            "-" if it is None else f"{it[cpu]:.1f} s, {it[2]:.0f} MiB" if it else "failed"
+            "-" if it is None else f"{it[cpu]:.2f} s, {it[2]:.0f} MiB" if it else "failed"
             for it in found
         ]
         if case.peer and found[-1]:
