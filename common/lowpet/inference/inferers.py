@@ -10,6 +10,7 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
+from lowpet.inference.heap import return_freed_memory, reuse_freed_memory
 from lowpet.inference.regions import tiled
 from lowpet.networks.base import PlainNetwork, StreamingNetwork, VolumeNetwork
 from lowpet.steps.body import air_deviation, is_air
@@ -70,6 +71,7 @@ class VolumeInferer(Inferer):
                 return _gathered(network.stream(tile), tile)
             return network.restore(tile)
 
+        reuse_freed_memory()
         # Without such instructions torch emulates bfloat16, which is far slower than float32.
         rounds = self.bfloat16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         with (
@@ -87,4 +89,5 @@ def _gathered(slabs: Iterable[Tensor], like: Tensor) -> Tensor:
         place = result[:, : slab.shape[1], ..., start : start + slab.shape[4]]
         place.copy_(slab[:, :2, : place.shape[2], : place.shape[3], : place.shape[4]])
         start += slab.shape[4]
+        return_freed_memory()
     return result[:, : place.shape[1]]

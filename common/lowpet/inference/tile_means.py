@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from torch import Tensor
 
+from lowpet.inference.heap import return_freed_memory
 from lowpet.inference.regions import Tile, tiles
 from lowpet.steps.means import Means
 from lowpet.steps.resampling import coarse_shape, matrix, times
@@ -26,6 +27,7 @@ def in_passes(
             with suppress(_StillGathering):
                 yield tile, step(tile, _TileMeans(shape, tile, known, gathered))
         known += gathered.values()
+    return_freed_memory()
 
 
 class _StillGathering(Exception):
@@ -44,23 +46,25 @@ class _TileMeans(Means):
     def wide(self, image: Tensor, sigma: int) -> Tensor:
         grid = coarse_shape(list(self._shape), sigma)
         if (mean := self._next()) is None:
-            part = image[:, :, *self._tile.kept]
-            for axis in (2, 1, 0):
-                weights = matrix(self._shape[axis], grid[axis], False, image)
-                part = times(part, weights[self._tile.written[axis]], axis + 2)
-            self._gather(part)
+            part, place = image[:, :, *self._tile.kept], []
+            for axis, span in enumerate(self._tile.written):
+                weights = matrix(self._shape[axis], grid[axis], False, image)[span]
+                place.append(_span_in_use(weights.any(0)))
+                part = times(part, weights[:, place[-1]], axis + 2)
+            self._sums(image, [1, 1, *grid])[:, :, *place] += part
             return image
-        for axis in (0, 1, 2):
-            weights = matrix(grid[axis], self._shape[axis], False, image)[:, self._tile.read[axis]]
-            used = weights.any(1).nonzero()[:, 0]
-            mean = times(mean.index_select(axis + 2, used), weights[used], axis + 2)
+        sides = zip(grid, self._shape, self._tile.read, strict=True)
+        matrices = [matrix(coarse, fine, False, image)[:, span] for coarse, fine, span in sides]
+        place = [_span_in_use(weights.any(1)) for weights in matrices]
+        mean = mean[:, :, *place]
+        for axis in (2, 1, 0):
+            mean = times(mean, matrices[axis][place[axis]], axis + 2)
         return mean
 
     def of_slices(self, image: Tensor) -> Tensor:
         if (mean := self._next()) is None:
-            part = image.new_zeros(self._shape[2])
-            part[self._tile.written[2]] = image[0, 0][self._tile.kept].sum(0).sum(0)
-            self._gather(part / math.prod(self._shape[:2]))
+            part = image[0, 0][self._tile.kept].sum(0).sum(0) / math.prod(self._shape[:2])
+            self._sums(image, [self._shape[2]])[self._tile.written[2]] += part
             return image
         return mean[self._tile.read[2]]
 
@@ -72,5 +76,13 @@ class _TileMeans(Means):
         self._asked += 1
         return self._known[self._asked - 1] if self._asked <= len(self._known) else None
 
-    def _gather(self, part: Tensor) -> None:
-        self._gathered[self._asked] = part.add_(self._gathered.get(self._asked, 0))
+    def _sums(self, like: Tensor, shape: list[int]) -> Tensor:
+        if self._asked not in self._gathered:
+            self._gathered[self._asked] = like.new_zeros(shape)
+        return self._gathered[self._asked]
+
+
+def _span_in_use(used: Tensor) -> slice:
+    """A tile touches few of the coarse voxels, and the products for the others are left out."""
+    places = used.nonzero()
+    return slice(int(places[0]), int(places[-1]) + 1)

@@ -55,7 +55,9 @@ class Convolution(nn.Conv3d):
         if not _may_use_onednn(features):
             return functional.conv3d(features, *settings)
         weight, bias, stride, padding = settings
-        if weight.shape[2] == 3 and len(features) == 1 and not torch.is_grad_enabled():
+        # With few voxels, mixing the kernels would take longer than the method saves.
+        pays = weight.shape[2] == 3 and features[0, 0].numel() > 8 * len(weight)
+        if pays and len(features) == 1 and not torch.is_grad_enabled():
             return _winograd(features, weight, bias, margin)
         return torch.mkldnn_convolution(features, weight, bias, padding, stride, self.dilation, 1)
 
@@ -78,12 +80,11 @@ def _winograd(features: Tensor, weight: Tensor, bias: Tensor | None, margin: int
     outputs = x + 2 * margin - 2
     groups = (outputs + 3) // 4
     planes = features[0].permute(1, 2, 3, 0).flatten(1)
-    if missing := 4 * groups + 2 - x:
-        planes = functional.pad(planes, [0, 0, margin, missing - margin])
-    mixed = features.new_empty(6, groups, planes.shape[1])
-    mixing = features.new_tensor(_INPUTS).expand(groups, 6, 6)
-    torch.bmm(mixing, planes.unfold(0, 6, 4).mT, out=mixed.transpose(0, 1))
-    del planes  # a large tile's copies take hundreds of megabytes each
+    mixed, mixing = features.new_empty(6, groups, planes.shape[1]), features.new_tensor(_INPUTS)
+    for group, first in enumerate(range(-margin, 4 * groups - margin, 4)):
+        start, stop = max(first, 0), min(first + 6, x)  # the planes beyond are zero
+        torch.mm(mixing[:, start - first : stop - first], planes[start:stop], out=mixed[:, group])
+    del planes  # which may be a large copy
     kernels = torch.einsum("px,oixyz->poyzi", weight.new_tensor(_KERNEL) / 24, weight)
     products = mixed if len(weight) == channels else mixed.new_empty(6, groups, y * z * len(weight))
     for point, kernel in enumerate(kernels):

@@ -19,7 +19,7 @@ from lowpet.steps.zeros import measured
 from lowpet_data.boxes import box_affine
 
 Item = dict[Any, Any]
-_LARGE, _TILE = 10_000_000, 4_000_000  # voxels
+_LARGE, _TILE = 10_000_000, 5_000_000  # voxels
 
 
 class _Step(MapTransform):
