@@ -2,9 +2,10 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from typing import Self, cast
 
 import torch
@@ -70,7 +71,7 @@ class AnyDoseNet(StreamingNetwork):
         features = self.middle(features)
         for up in self.decoder:
             features = up(features, skips.pop())
-        return _outputs(self.head(features), fields)
+        return _outputs(self.head(features), fields[:2], fields[2])
 
     def stream(self, scaled: Tensor) -> Iterator[Tensor]:
         # A large scan is longest along z, but a slab is one piece of memory only along x.
@@ -88,7 +89,8 @@ class AnyDoseNet(StreamingNetwork):
         return other
 
     def _stream_along_x(self, scaled: Tensor) -> Slabs:
-        fields, again = forked(self._field_slabs(scaled), lambda fields: fields[:3])
+        fields = self._in_slabs(_fields, scaled, _FIELDS_REACH, at_once=3)
+        fields, roughness = forked(fields, itemgetter(2))
         slabs = self.stem.stream(map(_inputs, fields))
         skips: list[Slabs] = []
         for down in self.encoder:
@@ -97,14 +99,17 @@ class AnyDoseNet(StreamingNetwork):
         slabs = self.middle.stream(slabs)
         for up in self.decoder:
             slabs = cast(_Up, up).stream(slabs, skips.pop())
-        return map(_outputs, recut(self.head.stream(slabs), _SLAB), again)
+        images = self._in_slabs(_images, scaled, 2, at_once=1)  # anew, which saves memory
+        return map(_outputs, recut(self.head.stream(slabs), _SLAB), images, roughness)
 
-    def _field_slabs(self, scaled: Tensor) -> Iterator[list[Tensor]]:
-        """They are cheap, so their overlap is computed anew, once for every three slabs."""
+    def _in_slabs(
+        self, function: Callable[[Tensor], list[Tensor]], scaled: Tensor, reach: int, at_once: int
+    ) -> Iterator[list[Tensor]]:
+        """Of a cheap `function`, whose overlap is computed anew for every `at_once` slabs."""
         thickness = 2 * _SLAB
-        for start in range(0, scaled.shape[2], 3 * thickness):
-            first, stop = max(start - _FIELDS_REACH, 0), start + 3 * thickness
-            fields = _fields(self.padded(scaled[:, :, first : stop + _FIELDS_REACH]))
+        for start in range(0, scaled.shape[2], at_once * thickness):
+            first, stop = max(start - reach, 0), start + at_once * thickness
+            fields = function(self.padded(scaled[:, :, first : stop + reach]))
             places = range(start - first, min(stop - first, fields[0].shape[2]), thickness)
             slabs = [[each[:, :, at : at + thickness].clone() for each in fields] for at in places]
             del fields
@@ -112,13 +117,18 @@ class AnyDoseNet(StreamingNetwork):
                 yield slabs.pop(0)
 
 
+def _images(scaled: Tensor) -> list[Tensor]:
+    """The compressed image, and the same lightly smoothed."""
+    scaled = _compressed(scaled)
+    return [scaled, smoothed(scaled, 1)]
+
+
 def _fields(scaled: Tensor) -> list[Tensor]:
     """All that `_inputs` and `_outputs` need to know of a voxel and its neighbours."""
-    scaled = _compressed(scaled)
-    light = smoothed(scaled, 1)
+    scaled, light = _images(scaled)
     smooth = smoothed(light, 2)
     roughness = local_mean((scaled - smooth).abs()).add_(_level(smooth), alpha=0.005)
-    return [scaled, scaled - light, roughness, smooth, smooth - smoothed(smooth, 4)]
+    return [scaled, light, roughness, smooth, smooth - smoothed(smooth, 4)]
 
 
 def _level(smooth: Tensor) -> Tensor:
@@ -138,10 +148,10 @@ def _inputs(fields: list[Tensor]) -> Tensor:
     return torch.stack([each[:, 0] for each in inputs], 4).permute(0, 4, 1, 2, 3)
 
 
-def _outputs(head: Tensor, fields: list[Tensor]) -> Tensor:
-    scaled, detail, roughness = fields[:3]
+def _outputs(head: Tensor, images: list[Tensor], roughness: Tensor) -> Tensor:
+    scaled, light = images
     maps = _to_full_resolution(head).float()
-    image = scaled + maps[:, :1] * detail + maps[:, 1:2] * roughness
+    image = scaled + maps[:, :1] * (scaled - light) + maps[:, 1:2] * roughness
     return _expanded(image, (maps[:, 2:] - 1).clamp(-8.0, 4.0).exp() * roughness)
 
 

@@ -5,7 +5,7 @@ A slab can take 100 MB. So these use `map` and keep no slab in a variable while 
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -48,19 +48,19 @@ def joined(slabs: Sequence[Tensor]) -> Tensor:
 
 
 def forked(
-    items: Iterable[T], needed: Callable[[T], T] = lambda item: item
-) -> tuple[Iterator[T], Iterator[T]]:
+    items: Iterable[T], needed: Callable[[T], Any] = lambda item: item
+) -> tuple[Iterator[T], Slabs]:
     """The items, and what is `needed` of them by a second reader that stays behind the first.
 
     `itertools.tee` would hold dozens of items after both had read them.
     """
-    waiting: deque[T] = deque()
+    waiting: deque[Tensor] = deque()
 
     def noted(item: T) -> T:
         waiting.append(needed(item))
         return item
 
-    def noted_so_far() -> Iterator[T]:
+    def noted_so_far() -> Slabs:
         while waiting:
             yield waiting.popleft()
 
