@@ -3,7 +3,8 @@
     python benchmarks/anydose_speed.py WORK [CHECKOUT ...] [--mouse-only]
 
 Each CHECKOUT is a folder with another version of lowpet, which is timed in the same run. Inputs are
-made once, in the folder WORK.
+made once, in the folder WORK. The bundle with bfloat16 is a copy, and a command starts later with
+one that is not shipped.
 """
 
 import argparse
