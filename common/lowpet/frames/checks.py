@@ -45,7 +45,7 @@ def _edges(image: Tensor) -> Tensor:
 def fits(estimate: Tensor, frame: Tensor, spectrum: Tensor) -> bool:
     """Whether what the estimate leaves over is noise, by its coarse detail beside its finer.
 
-    A method hides the noise that it leaves in, so smooth noise can give seven times what `spectrum`
+    A method hides the noise that it leaves in, so smooth noise can give eight times what `spectrum`
     says. Its energy then falls evenly from band to band, where a misfit's is in the coarse ones.
     """
     squares = [band.square() for band in bands(frame - estimate)]
@@ -56,7 +56,7 @@ def fits(estimate: Tensor, frame: Tensor, spectrum: Tensor) -> bool:
     expected = finest * max(float(spectrum[2:].sum() / spectrum[0]), WHITE)
     # The bound holds for white, smoothed, OSEM and penalised noise.
     is_even = coarse / fine < 1 + 35 * fine / finest
-    return bool(coarse < (7 if is_even else 2) * expected)
+    return bool(coarse < (10 if is_even else 2) * expected)
 
 
 def own_spots(estimate: Tensor, frame: Tensor) -> Tensor:

@@ -42,13 +42,13 @@ class BeforeAfter:
     units: str
 
     @classmethod
-    def of(cls, before: Volume, after: Volume, frame: int) -> Self:
-        noisy, clean = (
-            finite_or_zero(to_canonical(scan.frame(frame), scan.affine)) for scan in (before, after)
-        )
+    def of(cls, before: Volume, after: Volume, frame: int, beside: Sequence[int] = ()) -> Self:
+        """The box also holds the body in the frames `beside` it, so that all are shown alike."""
+        noisy, clean = _turned(before, frame), _turned(after, frame)
         body = body_mask(clean)
         body |= not body.any()
-        box = bounding_box(body, 4)
+        others = [body_mask(_turned(after, other)) for other in beside if other != frame]
+        box = bounding_box(np.any([body, *others], axis=0), 4)
         noisy, clean, body = noisy[box], clean[box], body[box]
         spacing = canonical_spacing_mm(before.affine)
         sigmas = _SPOT_SIGMA_VOXELS * np.median(spacing) / spacing
@@ -80,6 +80,10 @@ class BeforeAfter:
         return np.clip([length / width, length / width, depth / width], 0.4, 2.2)
 
 
+def _turned(scan: Volume, frame: int) -> np.ndarray:
+    return finite_or_zero(to_canonical(scan.frame(frame), scan.affine))
+
+
 def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
     qc_figure(before, after).savefig(file, dpi=100)
 
@@ -87,7 +91,7 @@ def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
 def qc_figure(before: Volume, after: Volume) -> Figure:
     """A dynamic scan gets its curves, and then an early, a middle and a late frame."""
     frames = shown_frames(after)
-    pairs = [BeforeAfter.of(before, after, index) for index in frames]
+    pairs = [BeforeAfter.of(before, after, index, frames) for index in frames]
     heights = [1.5 + _PANEL_INCHES * pair.row_heights.sum() for pair in pairs]
     if before.frame_count == 1:
         figure = Figure(figsize=(_WIDTH_INCHES, heights[0]), layout="constrained")
