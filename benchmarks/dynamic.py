@@ -1,9 +1,9 @@
 """Measure `anydose` on dynamic and gated scans, beside HYPR-LR and beside each frame alone.
 
-    python benchmarks/dynamic.py WORK [--bundle FOLDER] [--seed 9300] [--only PART ...]
+    python benchmarks/dynamic.py WORK [--bundle FOLDER] [--seed 9400] [--only PART ...]
 
 Errors are against the noise-free reconstruction, inside the mask. No setting was chosen on a seed
-from 9300 up. HYPR-LR gets the kernel that is best for each figure, on the very scan that is scored.
+from 9400 up. HYPR-LR gets the kernel that is best for each figure, on the very scan that is scored.
 """
 
 import argparse
@@ -177,7 +177,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--bundle", default="anydose")
-    parser.add_argument("--seed", type=int, default=9300)
+    parser.add_argument("--seed", type=int, default=9400)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     # First, since a child process starts from its parent's peak of memory.

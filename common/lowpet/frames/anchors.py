@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lowpet.frames.bands import smooth, wide
-from lowpet.frames.noise import FrameNoise
+from lowpet.frames.noise import NEARLY_EMPTY, FrameNoise
 
 MAX_ANCHORS = 16
 PEAK_DEVIATIONS = 6.5
@@ -18,8 +18,6 @@ SIGNIFICANT = 1.5
 SPARE_COMPONENTS = 3
 # Fine noise, relative to the mean, above which negative weights would give negative specks.
 SPECKLED = 1.0
-# Smoothed noise, relative to the mean, above which a frame is only specks, and shapes no curve.
-NEARLY_EMPTY = 2.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,9 @@ class BodyFrames:
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 
+    def leave_out(self, index: int) -> None:
+        del self.numbers[index], self.scales[index]
+
     def sums(self, weights: Tensor) -> Tensor:
         """One for each row of [sum, frame]."""
         sums = torch.zeros(len(weights), *self[0].shape)

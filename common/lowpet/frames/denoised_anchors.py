@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lowpet.frames import checks, contrast, fusion
-from lowpet.frames.anchors import NEARLY_EMPTY, Anchors
+from lowpet.frames.anchors import Anchors
 from lowpet.frames.bands import noise_spectrum, noise_variance, wide, with_coarse_noise
 from lowpet.frames.body_frames import BodyFrames
 from lowpet.frames.noise import FrameNoise
@@ -56,13 +56,13 @@ class DenoisedAnchors:
         deviation, spectra = _noise(noisy, images)
         likeness = checks.likeness(images)
         counts = noisy.mean((1, 2, 3)).square() / deviation.square().mean((1, 2, 3))
-        supports, alone = checks.support(likeness, counts + 1e-12).tolist(), {}
-        for n, frame in anchors.own_frames.items():
-            # Specks can come out worse from the others' shapes than they do alone. Any other anchor
-            # that is mostly noise resembles nothing, and still gains from them.
-            support = 0 if noise.coarse[frame] > NEARLY_EMPTY else supports[n]
-            if not support or (support < 1 and (noisy[n] - images[n]).norm() < images[n].norm()):
-                alone[frame] = support, torch.stack([each[n] for each in (images, *deviations)])
+        supports = checks.support(likeness, counts + 1e-12).tolist()
+        # An anchor that is mostly noise resembles nothing, and still gains from the others.
+        alone = {
+            frame: (supports[n], torch.stack([each[n] for each in (images, *deviations)]))
+            for n, frame in anchors.own_frames.items()
+            if supports[n] < 1 and (noisy[n] - images[n]).norm() < images[n].norm()
+        }
         before = images.clone() if deviations else None
         fusion.share_detail(images, deviation, correlation, with_coarse_noise(spectra, smoothness))
         variances = None if before is None else _variances_left(deviations[0], before, images)

@@ -38,12 +38,9 @@ class JointFrames:
     def __call__(self, scan: np.ndarray, denoise: Denoise, put: Put) -> Generator[Any, None, None]:
         """`put` each frame of [x, y, z, frame] that gains from the others, and leave the rest."""
         frames = BodyFrames(scan)
-        if len(frames) < 2 or frames[0].numel() < LEAST_VOXELS_PER_FRAME * len(frames):
+        if not (planned := self._plan(frames)):
             return
-        detail, smoothed = samples(frames)
-        noise = FrameNoise.of(detail, smoothed)
-        anchors = Anchors.of(noise, smoothed, self.anchors)
-        del detail, smoothed
+        anchors, noise = planned
         denoised = yield from DenoisedAnchors.of(anchors, noise, frames, denoise)
         fitting = [index for index, frame in enumerate(frames) if denoised.fit(index, frame)]
         if 2 * len(fitting) < len(frames):  # the anchors then mix unrelated images
@@ -51,3 +48,19 @@ class JointFrames:
         for index in fitting:
             if (result := denoised.frame(index, frames[index])) is not None:
                 put(frames.numbers[index], (result * frames.scales[index]).numpy(), frames.box)
+
+    def _plan(self, frames: BodyFrames) -> tuple[Anchors, FrameNoise] | None:
+        """It first leaves out the frames that are only a few specks.
+
+        Those can be thousands of times the mean, so the least share of them spoils another frame.
+        """
+        while len(frames) > 1 and frames[0].numel() >= LEAST_VOXELS_PER_FRAME * len(frames):
+            detail, smoothed = samples(frames)
+            noise = FrameNoise.of(detail, smoothed)
+            del detail
+            if not noise.specks:
+                return Anchors.of(noise, smoothed, self.anchors), noise
+            del smoothed
+            for index in reversed(noise.specks):
+                frames.leave_out(index)
+        return None

@@ -10,6 +10,9 @@ from torch import Tensor
 from lowpet.frames.bands import smooth
 from lowpet.frames.body_frames import BodyFrames
 
+# Smoothed noise, relative to the mean, above which a frame shows no shape.
+NEARLY_EMPTY = 2.0
+
 
 @dataclass(frozen=True, eq=False)
 class FrameNoise:
@@ -46,6 +49,13 @@ class FrameNoise:
     def counts(self) -> np.ndarray:
         """Each frame's share of the counts. They are also the weights of the least noisy sum."""
         return self.coarse**-2 / np.sum(self.coarse**-2)
+
+    @property
+    def specks(self) -> list[int]:
+        """The frames that are nearly empty, and far more so than a frame beside them."""
+        beside = np.pad(self.coarse, 1, "reflect")
+        limits = np.maximum(3 * np.minimum(beside[:-2], beside[2:]), NEARLY_EMPTY)
+        return np.flatnonzero(self.coarse > limits).tolist()
 
     def is_clear(self, weights: np.ndarray) -> bool:
         """Whether a sum of frames, once smoothed, has less noise than its mean value."""

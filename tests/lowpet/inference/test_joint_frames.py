@@ -205,3 +205,12 @@ def test_a_thin_vessels_bolus_keeps_its_height(joint):
         image = joint(Volume(np.float32(counts), AFFINE)).data
         changes.append((image - counts)[inside, :4].sum() / truth[inside, :4].sum())
     assert abs(np.mean(changes)) < 0.1
+
+
+def test_a_frame_of_a_few_specks_is_denoised_alone_and_changes_no_other(joint, alone, case):
+    _, scan, expected, *_ = case
+    specks = np.zeros((*SHAPE, 1), np.float32)
+    specks[12, 14, 10] = specks[20, 11, 13] = specks[15, 19, 15] = 100
+    image = joint(replace(scan, data=np.concatenate([specks, scan.data], 3))).data
+    np.testing.assert_allclose(image[..., :1], alone(Volume(specks, AFFINE)).data, atol=1e-3)
+    np.testing.assert_allclose(image[..., 1:], expected, atol=0.02)
