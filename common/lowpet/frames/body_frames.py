@@ -1,6 +1,8 @@
 """A scan's frames as the joint method reads them: one at a time, so none is held twice."""
 
+import copy
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 import torch
@@ -40,8 +42,11 @@ class BodyFrames:
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 
-    def leave_out(self, index: int) -> None:
-        del self.numbers[index], self.scales[index]
+    def without(self, indices: list[int]) -> Self:
+        other = copy.copy(self)
+        other.numbers = np.delete(self.numbers, indices).tolist()
+        other.scales = np.delete(self.scales, indices).tolist()
+        return other
 
     def sums(self, weights: Tensor) -> Tensor:
         """One for each row of [sum, frame]."""

@@ -40,27 +40,28 @@ class JointFrames:
         frames = BodyFrames(scan)
         if not (planned := self._plan(frames)):
             return
-        anchors, noise = planned
-        denoised = yield from DenoisedAnchors.of(anchors, noise, frames, denoise)
-        fitting = [index for index, frame in enumerate(frames) if denoised.fit(index, frame)]
+        anchors, noise, members = planned
+        denoised = yield from DenoisedAnchors.of(anchors, noise, members, denoise)
+        # A frame that took no part is mixed as the nearest one that did.
+        like = np.abs(np.subtract.outer(frames.numbers, members.numbers)).argmin(1).tolist()
+        fitting = [index for index, frame in enumerate(frames) if denoised.fit(like[index], frame)]
         if 2 * len(fitting) < len(frames):  # the anchors then mix unrelated images
             return
         for index in fitting:
-            if (result := denoised.frame(index, frames[index])) is not None:
+            if (result := denoised.frame(like[index], frames[index])) is not None:
                 put(frames.numbers[index], (result * frames.scales[index]).numpy(), frames.box)
 
-    def _plan(self, frames: BodyFrames) -> tuple[Anchors, FrameNoise] | None:
-        """It first leaves out the frames that are only a few specks.
+    def _plan(self, frames: BodyFrames) -> tuple[Anchors, FrameNoise, BodyFrames] | None:
+        """For the frames that are more than a few specks.
 
-        Those can be thousands of times the mean, so the least share of them spoils another frame.
+        Specks can be thousands of times the mean, so the least share of them spoils another frame.
         """
         while len(frames) > 1 and frames[0].numel() >= LEAST_VOXELS_PER_FRAME * len(frames):
             detail, smoothed = samples(frames)
             noise = FrameNoise.of(detail, smoothed)
             del detail
             if not noise.specks:
-                return Anchors.of(noise, smoothed, self.anchors), noise
+                return Anchors.of(noise, smoothed, self.anchors), noise, frames
             del smoothed
-            for index in reversed(noise.specks):
-                frames.leave_out(index)
+            frames = frames.without(noise.specks)
         return None

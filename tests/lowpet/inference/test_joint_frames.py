@@ -207,10 +207,17 @@ def test_a_thin_vessels_bolus_keeps_its_height(joint):
     assert abs(np.mean(changes)) < 0.1
 
 
-def test_a_frame_of_a_few_specks_is_denoised_alone_and_changes_no_other(joint, alone, case):
-    _, scan, expected, *_ = case
-    specks = np.zeros((*SHAPE, 1), np.float32)
-    specks[12, 14, 10] = specks[20, 11, 13] = specks[15, 19, 15] = 100
-    image = joint(replace(scan, data=np.concatenate([specks, scan.data], 3))).data
-    np.testing.assert_allclose(image[..., :1], alone(Volume(specks, AFFINE)).data, atol=1e-3)
+def test_a_frame_of_a_few_specks_gains_and_changes_no_other(joint, alone, case):
+    truth, scan, expected, *_ = case
+    faint = 1e-3 * truth[..., :1]
+    first = scanned(faint, seed=2)
+    image = joint(replace(scan, data=np.concatenate([first.data, scan.data], 3))).data
+    assert errors(image[..., :1], faint) < 0.7 * errors(alone(first).data, faint)
     np.testing.assert_allclose(image[..., 1:], expected, atol=0.02)
+
+
+def test_a_first_frame_with_only_the_injection_is_denoised_alone(joint, alone, case):
+    _, scan, *_ = case
+    first = Volume(scanned(20 * ball((16, 10, 8), 1)[..., None]).data, AFFINE)
+    image = joint(replace(scan, data=np.concatenate([first.data, scan.data], 3))).data
+    np.testing.assert_allclose(image[..., :1], alone(first).data, atol=1e-3)
