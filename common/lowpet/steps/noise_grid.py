@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lowpet.networks.smoothing import local_mean
 from lowpet.steps.resampling import resampled, wide_mean
@@ -35,7 +36,25 @@ def _is_nearly_empty(scaled: Tensor) -> Tensor:
     """
     size = scaled.abs().sum()
     roughness = local_mean(scaled).sub_(scaled).abs_().sum()
-    return (roughness > 0.68 * size) & (scaled.sum() > 0.8 * size)
+    is_rough = (roughness > 0.68 * size) & (scaled.sum() > 0.8 * size)
+    if bool(is_rough):
+        is_rough = ~_has_small_source(scaled.clamp_min(0))
+    return is_rough
+
+
+def _has_small_source(image: Tensor) -> Tensor:
+    """A point or line source is as rough as specks are, and a coarser grid would flatten it.
+
+    Unlike a speck it has a bright neighbour along every axis, since no scanner is that sharp.
+    """
+    padded = functional.pad(image, [1] * 6)
+    x = torch.maximum(padded[:, :, :-2, 1:-1, 1:-1], padded[:, :, 2:, 1:-1, 1:-1])
+    y = torch.maximum(padded[:, :, 1:-1, :-2, 1:-1], padded[:, :, 1:-1, 2:, 1:-1])
+    z = torch.maximum(padded[:, :, 1:-1, 1:-1, :-2], padded[:, :, 1:-1, 1:-1, 2:])
+    solid = torch.minimum(torch.minimum(x, y), torch.minimum(z, image))
+    specks = image * (image > 10 * solid)
+    usual = specks.square().sum() / specks.sum().clamp_min(1e-30)
+    return (solid - local_mean(image)).max() > 3 * usual
 
 
 def _voxels_per_detail(image: Tensor) -> Tensor:

@@ -130,6 +130,22 @@ def test_images_as_users_have_them_gain_and_keep_their_mean(anydose, scan, make)
         assert not image[truth == 0].any()
 
 
+@pytest.mark.parametrize(
+    ("length", "peak", "background"), [(1, 300, 0.02), (1, 3e4, 3), (20, 3e4, 0.5)]
+)
+def test_a_small_source_that_holds_most_of_the_activity_keeps_its_height(
+    anydose, length, peak, background
+):
+    source = np.zeros(SHAPE)
+    source[20, 18, 8 : 8 + length] = 1
+    source = ndimage.gaussian_filter(source, 0.85)
+    truth = peak * source / source.max() + background * ball(SHAPE, (22, 20, 18), 16)
+    noisy = np.float32(np.random.default_rng(0).poisson(truth))
+    core = source > 0.3 * source.max()
+    image = anydose(Volume(noisy, AFFINE)).data
+    assert image[core].mean() == pytest.approx(noisy[core].mean(), rel=0.1)
+
+
 def test_air_that_is_left_as_it_came_has_its_noise_as_its_uncertainty(anydose, scan):
     noisy = np.float32(np.random.default_rng(0).normal(0, 0.01, (44, 40, 80)))
     noisy[..., :36] += scan[0].data
