@@ -1,4 +1,4 @@
-"""Li et al. 2022 on 30 + 15 simulated patients: the noise-level embedding, and the baselines."""
+"""Li et al. 2022 on 30 + 15 simulated patients: its network beside its baselines."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,19 +20,13 @@ PATIENTS = {
 }
 TOY_SCANNER = replace(PRESETS["clinical"], max_ring_difference=3, voxel_mm=(12, 12, 10))
 TOY_PATIENTS = {"settings": {"iterations": 1}, "changes": {"scanner": TOY_SCANNER}}
-WITH, WITHOUT, BASELINE = "nle_orsnet", "orsnet", "deep_image_prior"
-TRAINED = {
-    "gaussian": ("gaussian", {}),
-    "mprnet_3d": ("mprnet_3d", {}),
-    WITHOUT: ("nle_orsnet", {"network_def#embedding": False}),
-    WITH: ("nle_orsnet", {}),
-}
+METHOD, BASELINE = "nle_orsnet", "deep_image_prior"
+TRAINED = ("gaussian", "mprnet_3d", METHOD)
 
 # The paper's PSNR and SSIM, which it gives for 1/8 dose only.
-TABLE_1 = {"low_dose": (48.28, 0.893), WITHOUT: (50.30, 0.939), WITH: (50.63, 0.943)}
+TABLE_1 = {"low_dose": (48.28, 0.893), METHOD: (50.63, 0.943)}
 # What the embedding network gained over each rival, as published.
 GAINS = {
-    (0.125, WITHOUT): {"psnr": "+0.32, p = 9.7e-6", "ssim": "+0.004, p = 0.0096"},
     (0.125, BASELINE): {"psnr": "+1.04 to +2.26", "ssim": "+0.015 to +0.025"},
     (0.125, "mprnet_3d"): {"psnr": "plotted only"},
     (0.25, BASELINE): {"psnr": "+0.92 to +2.18", "ssim": "+0.009 to +0.019"},
@@ -58,13 +52,11 @@ def findings(study: Path) -> str:
     rows = []
     for (fraction, rival), published in GAINS.items():
         for metric, theirs in published.items():
-            gain, low, high, p = papers.paired(study, fraction, metric, WITH, rival)
+            gain, low, high, p = papers.paired(study, fraction, metric, METHOD, rival)
             ours = f"{gain:+.3g} ({low:+.3g} to {high:+.3g})", f"{p:.2g}", papers.verdict(gain, p)
             rows.append([DOSES[fraction], rival, metric.upper(), theirs, *ours])
     header = ["Dose", "Over", "Score", "Published", "Ours (95% interval)", "Uncorrected p", "Here"]
-    return papers.table(
-        f"What {WITH} gains ({WITHOUT} is the same without the embedding)", header, rows
-    )
+    return papers.table(f"What {METHOD} gains", header, rows)
 
 
 def main() -> None:
@@ -73,10 +65,7 @@ def main() -> None:
     trained_on, tested_on = (2, 2) if options.toy else (30, 15)
     training = papers.simulated(options, "training", subjects=trained_on, seed=2022, **patients)
     test = papers.simulated(options, "test", subjects=tested_on, seed=2023, **patients)
-    trainings = [
-        partial(papers.train, options, name, method, training, overlay=overlay)
-        for name, (method, overlay) in TRAINED.items()
-    ]
+    trainings = [partial(papers.train, options, name, name, training) for name in TRAINED]
     papers.side_by_side(trainings, options.workers)
     methods = [BASELINE, *(options.results / "bundles" / name for name in TRAINED)]
     papers.compare(options, "study", test, methods)
