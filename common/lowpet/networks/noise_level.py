@@ -33,8 +33,9 @@ def apparent_counts(image: Tensor) -> float:
 
 def otsu_mean(voxels: Tensor, candidates: int = 16) -> Tensor:
     """The mean of each row's values above its Otsu threshold, as [batch, 1]."""
-    shares = torch.arange(1, candidates + 1, device=voxels.device) / (candidates + 1)
-    thresholds = voxels.amax(1, keepdim=True) * shares
+    # Not `shares`: the ONNX exporter would give its shape to the variable in `steps.removed`.
+    of_peak = torch.arange(1, candidates + 1, device=voxels.device) / (candidates + 1)
+    thresholds = voxels.amax(1, keepdim=True) * of_peak
     above = (voxels[:, None] > thresholds[:, :, None]).to(voxels.dtype)
     share = above.mean(2)
     means = (above * voxels[:, None]).mean(2) / share.clamp_min(1e-12)
