@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lowpet.networks.smoothing import smoothed
 from lowpet.steps.resampling import wide_mean
 
 
@@ -61,12 +62,14 @@ def _hottest_tissue(falling: Tensor) -> Tensor:
 def body_box(image: Tensor, margin: int = 2) -> list[int]:
     """The start and stop along each axis of the box that holds the body.
 
-    Outside it, no 4 x 4 x 4 block averages 5% of the tissue level. It is measured from the non-zero
-    voxels, so a margin of zeros moves it and changes nothing else.
+    Outside it, no 4 x 4 x 4 block averages 5% of the tissue level, but for lone ones of under 20%,
+    which noisy end slices leave in the air. It is measured from the non-zero voxels, so a margin of
+    zeros moves it and changes nothing else.
     """
     filled = _box(image != 0)
     inner = part(image, filled)
-    found = _box(_block_means(inner, 4).abs() >= 0.05 * _level(inner))
+    blocks, least = _block_means(inner, 4).abs(), 0.05 * _level(inner)
+    found = _box((blocks >= least) & (2 * smoothed(blocks, 1, "constant") >= least))
     x0, x1 = _in_voxels(found[0], found[1], filled[0], filled[1], margin)
     y0, y1 = _in_voxels(found[2], found[3], filled[2], filled[3], margin)
     z0, z1 = _in_voxels(found[4], found[5], filled[4], filled[5], margin)

@@ -111,3 +111,10 @@ def test_tiles_of_air_are_returned_as_they_came():
     assert torch.equal(result[:, :1, ..., 120:280], image[..., 120:280])
     assert not torch.equal(result[:, :1, ..., :40], image[..., :40])
     assert result[:, 1].min() > 0
+
+
+@pytest.mark.parametrize(("height", "is_inside"), [(0.1, False), (0.5, True)])
+def test_a_lone_speck_in_the_air_widens_the_box_only_if_it_is_bright(height, is_inside):
+    image = np.full((60, 60, 60), 1e-5, np.float32)
+    image[20:40, 20:40, 20:40], image[5, 5, 5] = 1, 64 * height
+    assert (body_box(image)[0].start < 5) == is_inside
