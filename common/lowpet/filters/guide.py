@@ -13,6 +13,8 @@ _UNFILTERED_SHARE = 0.6
 # Between neighbours, up to that after a Gaussian 3 voxels wide. Beyond it, noise is like anatomy.
 _CORRELATIONS = np.linspace(0, 0.87, 50)
 _SHORTEST_SIDE = 8
+# An eighth of so many voxels is enough to measure the noise.
+_LARGE = 1_000_000
 
 
 def guide_image(volume: np.ndarray, strength: float, *, poisson: bool) -> np.ndarray | None:
@@ -40,9 +42,10 @@ def poisson_scale(volume: np.ndarray) -> float:
     neighbours have a correlation r, they have r^4. So along each axis their differences have
     (1 - r^4) / (1 - r) times the variance of the neighbours', which tells r and the noise missed.
     """
-    scale = counts_per_unit(volume)
+    stride = 2 if volume.size > _LARGE else 1
+    scale = counts_per_unit(volume, stride=stride)
     if not scale or min(volume.shape) < _SHORTEST_SIDE:
         return scale
-    growth = np.cbrt(counts_per_unit(volume, lag=1) / scale)
+    growth = np.cbrt(counts_per_unit(volume, lag=1, stride=stride) / scale)
     correlation = np.interp(growth, (1 - _CORRELATIONS**4) / (1 - _CORRELATIONS), _CORRELATIONS)
     return scale * min(1.0, float(1 - correlation**4) ** 3 / _UNFILTERED_SHARE)
