@@ -1,6 +1,7 @@
 """The inferers that a bundle may name. Trained bundles store these names and their arguments."""
 
 from lowpet.bundles.bundle import origin
+from lowpet.bundles.switches import is_on
 from lowpet.bundles.weights import best_device, load_weights
 from lowpet.deep_image_prior import DeepImagePrior
 from lowpet.inference.inferers import FilterInferer, VolumeInferer
@@ -10,6 +11,7 @@ __all__ = [
     "FilterInferer",
     "VolumeInferer",
     "best_device",
+    "is_on",
     "load_weights",
     "origin",
 ]

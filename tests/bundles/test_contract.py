@@ -13,11 +13,13 @@ import pytest
 import torch
 
 import lowpet
+from lowpet.bundles import open_bundle
 from lowpet.bundles.bundle import WEIGHTS
 from lowpet.cli import main
 from lowpet.metrics import nrmse
 from lowpet_data.boxes import bounding_box
 from lowpet_data.cohort import read_cohort
+from lowpet_data.errors import InputError, causes
 from lowpet_data.formats import read_volume, write_volume
 from lowpet_data.simulation import simulate_cohort
 from support.cohorts import noisy_blobs
@@ -174,3 +176,18 @@ def test_exports_give_what_denoise_gives_and_only_real_networks_are_exported(bun
         pairs += zip(session.run(None, {"image": image.numpy()}), expected, strict=True)
     for exported, volume in pairs:
         np.testing.assert_allclose(exported[0, 0], volume.data, atol=1e-3 * scan.data.max())
+
+
+@pytest.mark.filterwarnings("ignore:parsing config_file")
+def test_a_switch_typed_as_false_for_monais_runner_is_off(scan, tmp_path, monkeypatch):
+    """Its command line passes `--overwrite false` on as that text."""
+    monkeypatch.chdir(tmp_path)
+    write_volume(replace(scan, data=np.stack([scan.data] * 2, 3)), tmp_path / "scan.nii")
+    off = dict.fromkeys(["overwrite", "uncertainty", "qc", "joint_frames"], "false")
+    settings = {"dataset_dir": "scan.nii", **files_of(open_bundle("anydose"), "inference"), **off}
+    monai.bundle.run(output_dir="out", **settings)
+    assert {file.stem for file in (tmp_path / "out").glob("scan*")} == {"scan"}
+    assert "together" not in read_volume(tmp_path / "out/scan.nii").history[-1]
+    with pytest.raises(RuntimeError) as error:
+        monai.bundle.run(output_dir="out", **settings)
+    assert any("overwrite" in str(each) for each in causes(error.value) if type(each) is InputError)

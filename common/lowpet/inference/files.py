@@ -9,6 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from lowpet.bundles.switches import is_on
 from lowpet.inference.scan_frames import Denoising, Method, ScanFrames
 from lowpet.inference.scans import ScanJob, ScanJobs
 from lowpet_data.errors import InputError
@@ -125,7 +126,9 @@ class ScanFiles(ScanFrames):
         qc: bool = False,
         overwrite: bool = False,
     ) -> None:
-        jobs = ScanJobs(scans, out, uncertainty, qc, overwrite, into_folder=True)
+        jobs = ScanJobs(
+            scans, out, is_on(uncertainty), is_on(qc), is_on(overwrite), into_folder=True
+        )
         self._batch = ScanBatch(method, jobs, anatomy, strength)
         super().__init__(self._batch)
 

@@ -10,6 +10,7 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
+from lowpet.bundles.switches import is_on
 from lowpet.inference.heap import return_freed_memory, reuse_freed_memory
 from lowpet.inference.regions import tiled
 from lowpet.networks.base import PlainNetwork, StreamingNetwork, VolumeNetwork
@@ -50,7 +51,7 @@ class VolumeInferer(Inferer):
         bfloat16: bool = False,
     ) -> None:
         self.tile_voxels, self.multiple, self.reach = tile_voxels, multiple, reach
-        self.bfloat16 = bfloat16
+        self.bfloat16 = is_on(bfloat16)
 
     def adapted(self, network: torch.nn.Module) -> VolumeNetwork:
         if isinstance(network, VolumeNetwork):

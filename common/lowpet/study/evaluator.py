@@ -8,6 +8,7 @@ import pandas as pd
 from monai.engines import Evaluator
 
 from lowpet.bundles import open_bundle
+from lowpet.bundles.switches import is_on
 from lowpet.metrics import HIGHER_IS_BETTER
 from lowpet.study.plan import plan_study
 from lowpet.study.scoring import score_subject
@@ -31,8 +32,8 @@ class CohortEvaluator(Evaluator):
         overwrite: bool = False,
         val_handlers: Sequence[Any] = (),
     ) -> None:
-        self.file, self.overwrite = Path(str(output_dir), "metrics.csv"), overwrite
-        require_new(self.file, overwrite=overwrite)
+        self.file, self.overwrite = Path(str(output_dir), "metrics.csv"), is_on(overwrite)
+        require_new(self.file, overwrite=self.overwrite)
         was_ours = self.file.is_file() and self.file.read_bytes().startswith(_RELEASED_HEADER)
         self.ledger = Ledger(self.file.parent, released=[self.file] * was_ours)
         self.ledger.require_own([self.file])

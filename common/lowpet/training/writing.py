@@ -18,6 +18,7 @@ from lowpet.bundles.bundle import (
     require_bundle_output,
 )
 from lowpet.bundles.configs import overridden
+from lowpet.bundles.switches import is_on
 from lowpet.bundles.weights import save_weights
 from lowpet.tracking.handler import Logbook, logbook
 from lowpet.training.dataset import TrainingSet
@@ -44,8 +45,8 @@ class BundleWriter:
         overwrite: bool = False,
     ) -> None:
         self.source, self.folder = open_bundle(Path(str(bundle_root))), Path(str(output_dir))
-        require_bundle_output(self.folder, [self.source.folder], overwrite=overwrite)
-        self.dataset, self.network, self.overwrite = dataset, network, overwrite
+        self.dataset, self.network, self.overwrite = dataset, network, is_on(overwrite)
+        require_bundle_output(self.folder, [self.source.folder], overwrite=self.overwrite)
         self.init = open_bundle(init) if init else None
         self.recipe = TrainingRecipe(self.source)
         self._configs = {"train": self.recipe.config, "inference": self.recipe.inference}
