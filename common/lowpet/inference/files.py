@@ -9,7 +9,6 @@ from typing import Any
 
 from tqdm import tqdm
 
-from lowpet.bundles.switches import is_on
 from lowpet.inference.scan_frames import Denoising, Method, ScanFrames
 from lowpet.inference.scans import ScanJob, ScanJobs
 from lowpet_data.errors import InputError
@@ -17,6 +16,7 @@ from lowpet_data.formats import derivative, read_volume, staged_volume
 from lowpet_data.formats.catalog import DICOM_FILE_PREFIX
 from lowpet_data.formats.screening import reason_to_skip
 from lowpet_data.outputs import added_to, staged
+from lowpet_data.text.switches import is_on
 from lowpet_data.volume import Volume
 
 log = logging.getLogger(__name__)

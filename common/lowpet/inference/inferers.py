@@ -10,11 +10,11 @@ import torch
 from monai.inferers import Inferer
 from torch import Tensor
 
-from lowpet.bundles.switches import is_on
 from lowpet.inference.heap import return_freed_memory, reuse_freed_memory
 from lowpet.inference.regions import tiled
 from lowpet.networks.base import PlainNetwork, StreamingNetwork, VolumeNetwork
 from lowpet.steps.body import air_deviation, is_air
+from lowpet_data.text.switches import is_on
 
 # A stream takes as much memory as a tile of so many planes.
 _STREAM_PLANES = 32

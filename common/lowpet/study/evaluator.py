@@ -8,7 +8,6 @@ import pandas as pd
 from monai.engines import Evaluator
 
 from lowpet.bundles import open_bundle
-from lowpet.bundles.switches import is_on
 from lowpet.metrics import HIGHER_IS_BETTER
 from lowpet.study.plan import plan_study
 from lowpet.study.scoring import score_subject
@@ -16,6 +15,7 @@ from lowpet.study.sheet import write_sheet
 from lowpet.tracking.handler import ScoreEvents, logbook
 from lowpet_data.cohort import read_cohort
 from lowpet_data.outputs import Ledger, added_to, require_new
+from lowpet_data.text.switches import is_on
 
 _RELEASED_HEADER = b"subject,fraction,realization,"
 

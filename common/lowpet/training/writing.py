@@ -18,13 +18,13 @@ from lowpet.bundles.bundle import (
     require_bundle_output,
 )
 from lowpet.bundles.configs import overridden
-from lowpet.bundles.switches import is_on
 from lowpet.bundles.weights import save_weights
 from lowpet.tracking.handler import Logbook, logbook
 from lowpet.training.dataset import TrainingSet
 from lowpet.training.recipe import TrainingRecipe
 from lowpet_data.outputs import staged
 from lowpet_data.text.json_files import write_json
+from lowpet_data.text.switches import is_on
 
 
 class BundleWriter:
