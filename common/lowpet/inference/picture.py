@@ -15,8 +15,9 @@ from nibabel.affines import apply_affine
 
 from lowpet.inference.curves_picture import draw_curves, frame_title, shown_frames
 from lowpet.metrics.removed import removed_in_sd
+from lowpet.metrics.volumes import mean_over_time
 from lowpet_data.body import body_mask
-from lowpet_data.boxes import bounding_box
+from lowpet_data.boxes import Box, bounding_box
 from lowpet_data.orientation import canonical_spacing_mm, to_canonical
 from lowpet_data.volume import Volume, finite_or_zero
 
@@ -42,14 +43,12 @@ class BeforeAfter:
     units: str
 
     @classmethod
-    def of(cls, before: Volume, after: Volume, frame: int, beside: Sequence[int] = ()) -> Self:
-        """The box also holds the body in the frames `beside` it, so that all are shown alike."""
-        noisy, clean = _turned(before, frame), _turned(after, frame)
+    def of(cls, before: Volume, after: Volume, frame: int, box: Box | None = None) -> Self:
+        noisy, clean = (_turned(scan.frame(frame), scan) for scan in (before, after))
         body = body_mask(clean)
-        body |= not body.any()
-        others = [body_mask(_turned(after, other)) for other in beside if other != frame]
-        box = bounding_box(np.any([body, *others], axis=0), 4)
+        box = box or _around(body)
         noisy, clean, body = noisy[box], clean[box], body[box]
+        body |= not body.any()
         spacing = canonical_spacing_mm(before.affine)
         sigmas = _SPOT_SIGMA_VOXELS * np.median(spacing) / spacing
         scores = removed_in_sd(noisy - clean, body, sigmas)
@@ -80,8 +79,12 @@ class BeforeAfter:
         return np.clip([length / width, length / width, depth / width], 0.4, 2.2)
 
 
-def _turned(scan: Volume, frame: int) -> np.ndarray:
-    return finite_or_zero(to_canonical(scan.frame(frame), scan.affine))
+def _turned(image: np.ndarray, scan: Volume) -> np.ndarray:
+    return finite_or_zero(to_canonical(image, scan.affine))
+
+
+def _around(body: np.ndarray) -> Box:
+    return bounding_box(body | (not body.any()), 4)
 
 
 def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
@@ -90,8 +93,10 @@ def write_qc_picture(before: Volume, after: Volume, file: Path) -> None:
 
 def qc_figure(before: Volume, after: Volume) -> Figure:
     """A dynamic scan gets its curves, and then an early, a middle and a late frame."""
-    frames = shown_frames(after)
-    pairs = [BeforeAfter.of(before, after, index, frames) for index in frames]
+    frames, box = shown_frames(after), None
+    if after.frame_count > 1:  # a short frame's own box would take in the specks in its air
+        box = _around(body_mask(_turned(mean_over_time(after), after)))
+    pairs = [BeforeAfter.of(before, after, index, box) for index in frames]
     heights = [1.5 + _PANEL_INCHES * pair.row_heights.sum() for pair in pairs]
     if before.frame_count == 1:
         figure = Figure(figsize=(_WIDTH_INCHES, heights[0]), layout="constrained")

@@ -3,8 +3,8 @@ import pytest
 from matplotlib.figure import Figure
 from nibabel.affines import apply_affine
 
-from lowpet.inference.picture import BeforeAfter, draw_frame, write_qc_picture
-from lowpet_data.volume import Volume
+from lowpet.inference.picture import BeforeAfter, draw_frame, qc_figure, write_qc_picture
+from lowpet_data.volume import Frame, Volume
 
 AFFINE = np.array([[0, -2, 0, 40], [2, 0, 0, -9], [0, 0, -3, 7], [0, 0, 0, 1.0]])
 
@@ -29,3 +29,13 @@ def test_an_erased_lesion_is_found_beside_a_noisier_tumour_that_does_not_saturat
 def test_an_empty_scan_still_has_a_picture(data, tmp_path):
     write_qc_picture(Volume(data, AFFINE), Volume(data, AFFINE), tmp_path / "qc.png")
     assert (tmp_path / "qc.png").stat().st_size
+
+
+def test_specks_in_a_short_frames_air_do_not_widen_the_pictures():
+    data = np.zeros((48, 48, 48, 3), np.float32)
+    data[16:32, 16:32, 16:32] = 1
+    data[1:5, 1:5, 1:5, 0] = data[43:47, 43:47, 43:47, 0] = 1
+    scan = Volume(data, AFFINE, frames=(Frame(0, 1), Frame(1, 500), Frame(501, 500)))
+    shapes = [image.get_size() for axes in qc_figure(scan, scan).axes for image in axes.images]
+    assert len(set(shapes)) == 1
+    assert max(shapes[0]) < 32
