@@ -14,6 +14,11 @@ def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box:
     return grown(tight, margin, mask.shape)
 
 
+def box_of(ends: list[int]) -> Box:
+    """From its start and stop along each axis, which is how TorchScript has to give a box."""
+    return tuple(map(slice, ends[::2], ends[1::2]))
+
+
 def grown(box: Box, margin: ArrayLike, shape: tuple[int, ...]) -> Box:
     """`box` grown as far as the image goes, by one `margin` in voxels or by one for each axis."""
     margins = np.broadcast_to(margin, 3).astype(int).tolist()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lowpet.steps import body
+from lowpet_data.boxes import box_of
 from lowpet_data.volume import finite_or_zero
 
 
@@ -30,7 +31,7 @@ class BodyFrames:
                 self.scales.append(float(np.abs(frame).mean(dtype=np.float64)))
                 total += frame / np.float32(self.scales[-1])
         ends = body.body_box(torch.from_numpy(np.ascontiguousarray(total))[None, None])
-        self.box = tuple(map(slice, ends[::2], ends[1::2]))
+        self.box = box_of(ends)
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from lowpet.frames.bands import smooth, wide
-from lowpet.steps.resampling import resampled
+from lowpet.networks.base import typical_value
+from lowpet.steps.resampling import coarse_mean, resampled
 
 REGION_VOXELS = 8
 # The inverse variances of the factors that are expected: for the whole frame, and for a region.
@@ -43,11 +44,10 @@ def heightened(estimate: Tensor, frame: Tensor) -> Tensor:
 def _variance(estimate: Tensor, left: Tensor) -> Tensor:
     """As counts have it. Weights from the frame's own scatter would pull a hot vessel down."""
     variance = smooth(estimate.abs(), 1) + 1e-12
-    variance += 0.3 * (variance.sum() / variance.sqrt().sum()) ** 2
+    variance += 0.3 * typical_value(variance[None, None])[0, 0]
     return variance * (left.square().sum() / variance.sum() + 1e-12)
 
 
 def _region_means(images: Tensor) -> Tensor:
     """[image, x, y, z] as [region's x, y, z, image]."""
-    regions = [(side - 1) // REGION_VOXELS + 1 for side in images.shape[1:]]
-    return resampled(images[None], regions, False)[0].movedim(0, -1)
+    return coarse_mean(images[None], REGION_VOXELS)[0].movedim(0, -1)

@@ -59,9 +59,8 @@ class JointFrames:
         while len(frames) > 1 and frames[0].numel() >= LEAST_VOXELS_PER_FRAME * len(frames):
             detail, smoothed = samples(frames)
             noise = FrameNoise.of(detail, smoothed)
-            del detail
             if not noise.specks:
                 return Anchors.of(noise, smoothed, self.anchors), noise, frames
-            del smoothed
+            del detail, smoothed
             frames = frames.without(noise.specks)
         return None

@@ -37,8 +37,7 @@ class FrameNoise:
         fine = _unpredicted(_products(detail, weights))
         # Once smoothed, what is not predicted may be something that only this frame shows.
         ratios = _unpredicted(products) / fine
-        beside = np.pad(ratios, 1, "reflect")
-        ratios = np.minimum(ratios, 1.3 * np.maximum(beside[:-2], beside[2:]))
+        ratios = np.minimum(ratios, 1.3 * _beside(ratios).max(0))
         # The weights also hide the specks of a nearly empty frame, which are all its noise.
         unweighted = _unpredicted(_products(detail, torch.ones_like(weights)))
         fine = np.maximum(fine, unweighted / np.median(unweighted / fine) / 1.5)
@@ -53,8 +52,7 @@ class FrameNoise:
     @property
     def specks(self) -> list[int]:
         """The frames that are nearly empty, and far more so than a frame beside them."""
-        beside = np.pad(self.coarse, 1, "reflect")
-        limits = np.maximum(3 * np.minimum(beside[:-2], beside[2:]), NEARLY_EMPTY)
+        limits = np.maximum(3 * _beside(self.coarse).min(0), NEARLY_EMPTY)
         return np.flatnonzero(self.coarse > limits).tolist()
 
     def is_clear(self, weights: np.ndarray) -> bool:
@@ -74,6 +72,12 @@ def samples(frames: BodyFrames) -> tuple[Tensor, Tensor]:
         both[0, index] = (frame - light)[::2, ::2, ::2]
         both[1, index] = smooth(light, 1)[::2, ::2, ::2]
     return both[0], both[1]
+
+
+def _beside(values: np.ndarray) -> np.ndarray:
+    """[2, frame]: those of the frames before and after. An end frame has one neighbour twice."""
+    padded = np.pad(values, 1, "reflect")
+    return np.stack([padded[:-2], padded[2:]])
 
 
 def _products(images: Tensor, weights: Tensor) -> np.ndarray:

@@ -10,18 +10,13 @@ import torch
 from torch import Tensor
 
 from lowpet.steps import body
-from lowpet_data.boxes import Box
+from lowpet_data.boxes import Box, box_of
 
 
 def body_box(image: np.ndarray, margin: int = 2) -> Box:
     """`lowpet.steps.body.body_box` of an array."""
     voxels = np.require(image, np.float32, ["C_CONTIGUOUS", "WRITEABLE"])
-    return slices(body.body_box(torch.from_numpy(voxels)[None, None], margin))
-
-
-def slices(ends: Sequence[int]) -> Box:
-    """A box from its start and stop along each axis, which is how TorchScript has to give it."""
-    return tuple(map(slice, ends[::2], ends[1::2]))
+    return box_of(body.body_box(torch.from_numpy(voxels)[None, None], margin))
 
 
 def tiled(

@@ -62,8 +62,7 @@ class Deployed(nn.Module):
         if self.threshold > 0:
             result = removed.with_spots_restored(result, noisy, known, self.threshold, Means())
         if self.keeps:
-            kept = removed.keep_activity_(result[:, :1].clone(), noisy, known)
-            result = torch.cat([kept, result[:, 1:]], 1)
+            result = removed.with_activity_kept(result, noisy, known)
         if noisy.numel() < fine.numel():
             result = noise_grid.refined(result, noisy, fine)
         return result

@@ -122,13 +122,13 @@ def _rise(image: Tensor, detail: Tensor) -> Tensor:
     return image.sub_(sides, alpha=0.5).clamp_min_(0).mul_(busy.mul_(-0.7).add_(1))
 
 
-def with_activity_kept(result: Tensor, noisy: Tensor) -> Tensor:
+def with_activity_kept(result: Tensor, noisy: Tensor, known: Tensor | None = None) -> Tensor:
     """Give each region, each slice that stands out, and the whole image their activity back.
 
     It goes to the voxels in proportion to their noise, which is where it can have been lost. The
     zeros of a mask get none, and stay zero.
     """
-    kept = keep_activity_(result[:, :1].clone(), noisy, measured(noisy))
+    kept = keep_activity_(result[:, :1].clone(), noisy, measured(noisy) if known is None else known)
     return torch.cat([kept, result[:, 1:]], 1)
 
 

@@ -11,12 +11,12 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from torch import Tensor
 
-from lowpet.inference.regions import Tile, slices
+from lowpet.inference.regions import Tile
 from lowpet.inference.tile_means import in_passes
 from lowpet.steps import body, noise_grid, removed
 from lowpet.steps.means import Means
 from lowpet.steps.zeros import measured
-from lowpet_data.boxes import box_affine
+from lowpet_data.boxes import box_affine, box_of
 
 Item = dict[Any, Any]
 _LARGE, _TILE = 10_000_000, 5_000_000  # voxels
@@ -36,7 +36,7 @@ class CropToBodyd(_Step):
 
     def changes(self, key: Any, image: Tensor, data: Item) -> Item:
         box = body.body_box(image[:, :1])
-        affine = box_affine(data[key].affine.numpy(), slices(box))
+        affine = box_affine(data[key].affine.numpy(), box_of(box))
         return {key: MetaTensor(body.part(image, box)[0].contiguous(), torch.from_numpy(affine))}
 
 
